@@ -1,0 +1,1 @@
+"""Predicted labels: rows become cells, cells become classes, classes become metrics."""

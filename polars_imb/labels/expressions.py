@@ -1,0 +1,51 @@
+"""Any formula as an aggregation of rows, for `select`, `agg`, `over` and windows."""
+
+import polars as pl
+
+from polars_imb.checks import guarded
+from polars_imb.formulas import Metric, Options, Table
+from polars_imb.inputs import Column, Input, broadcast, element, expressions, struct, with_inputs
+from polars_imb.labels.averages import Averager
+from polars_imb.labels.cells import cell_list, count_bits
+from polars_imb.labels.classes import class_list
+from polars_imb.labels.task import Predictions, Task
+from polars_imb.weights import among, counted_rows
+
+
+def _binary(
+    metric: Metric, options: Options, columns: Predictions, rows: pl.Expr | None
+) -> pl.Expr:
+    def count(condition: pl.Expr) -> pl.Expr:
+        if weight := columns.weight:
+            return weight.narrow((weight.wide * among(condition, rows)).sum())
+        return count_bits(among(condition, rows))
+
+    counts = struct({name: count(is_in) for name, is_in in columns.quadrants().items()})
+    value = metric(Table(pl.field, options, binary=True))
+    return counts.struct.with_fields(value=value).struct.field("value")
+
+
+def aggregation(
+    metric: Metric,
+    options: Options,
+    task: Task,
+    y_true: Column,
+    y_pred: Column,
+    weight: Column | None,
+    ignore_nulls: bool,
+) -> pl.Expr:
+    def build(inputs: dict[str, Input]) -> pl.Expr:
+        columns = Predictions.of(task, inputs, ignore_nulls=ignore_nulls)
+        rows = counted_rows(
+            [columns.truth, columns.prediction], columns.weight, ignore_nulls=ignore_nulls
+        )
+        if columns.is_binary:
+            value = _binary(metric, options, columns, rows)
+        else:
+            classes = class_list(cell_list(columns, rows), columns)
+            value = classes.list.agg(Averager(columns, element, options)(metric))
+        # Polars refuses to take the length of more rows than `count_bits` can count.
+        exact = pl.when(columns.truth.values.len().is_not_null()).then(value)
+        return guarded(exact, columns.faults(rows, tallied=False))
+
+    return with_inputs(broadcast(expressions(y_true=y_true, y_pred=y_pred, weight=weight)), build)

@@ -1,0 +1,6 @@
+"""Altair charts of sweeps and confusion counts. They need the extra `plot`."""
+
+from polars_imb.plot.curves import pr, roc, thresholds
+from polars_imb.plot.matrix import confusion
+
+__all__ = ["confusion", "pr", "roc", "thresholds"]

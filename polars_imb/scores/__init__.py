@@ -1,0 +1,1 @@
+"""Scores: rows are sorted or binned, and become counts at each threshold."""

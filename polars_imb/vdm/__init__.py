@@ -1,0 +1,1 @@
+"""Value Difference Metric: how alike categorical values are, by the classes they predict."""

@@ -1,0 +1,122 @@
+"""A VDM table, checked and arranged so that rows can look up their values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, get_args
+
+import polars as pl
+
+from polars_imb.checks import Fault, quote
+from polars_imb.inputs import Input, is_number, is_text
+from polars_imb.vdm.values import continuous_message, to_feature, value_text
+
+Unseen: TypeAlias = Literal["raise", "prior", "zero"]
+COLUMNS = ("feature", "value", "label", "count", "probability")
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup:
+    """One feature's probabilities: a column per class, and a row per value."""
+
+    #: The values, in the order of their rows. Null, then an unseen value, may follow them.
+    values: pl.Enum
+    probabilities: pl.DataFrame
+    null_row: int | None = None
+    unseen_row: int | None = None
+
+    def row(self, text: pl.Expr) -> pl.Expr:
+        """Each value's row, or null if it has none."""
+        row = text.cast(self.values, strict=False).to_physical().cast(pl.UInt32)
+        if self.null_row is not None:
+            row = pl.when(text.is_null()).then(self.null_row).otherwise(row)
+        return row if self.unseen_row is None else row.fill_null(self.unseen_row)
+
+    def faults(self, feature: Input, row: pl.Expr) -> list[Fault]:
+        """Checks of each row by itself, so that a scan still streams."""
+        faults = []
+        if feature.dtype.is_float():
+            faults.append(Fault(feature.fractional, continuous_message(feature)))
+        if self.unseen_row is None:
+            value = pl.when(row.is_null()).then(feature.values)
+            shown = quote(value_text(feature.at(value))).fill_null("null")
+            message = pl.concat_str(
+                pl.when(row.is_null()).then(pl.lit(f"{feature} has the value ")),
+                shown,
+                pl.lit(", which the VDM table lacks; pass unseen='prior' or unseen='zero'"),
+            )
+            faults.append(Fault(row.is_null(), message))
+        return faults
+
+    def gather(self, row: pl.Expr) -> list[pl.Expr]:
+        """The probability of each class, named after it."""
+        return [pl.lit(column).gather(row) for column in self.probabilities]
+
+
+def _refuse(reason: str) -> ValueError:
+    return ValueError(f"table is not a VDM table: {reason}; make one with vdm_table")
+
+
+def _checked(table: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
+    if not isinstance(table, pl.DataFrame | pl.LazyFrame):
+        raise TypeError(f"table must be a frame made by vdm_table, not {type(table).__name__}")
+    schema = table.collect_schema()
+    if missing := [name for name in COLUMNS if name not in schema]:
+        raise _refuse(f"it lacks the columns {missing}")
+    has_numbers = is_number(schema["count"]) and is_number(schema["probability"])
+    if not (has_numbers and is_text(schema["feature"])):
+        raise _refuse("feature must be text, and count and probability numbers")
+    value = to_feature(Input("table", "value", schema["value"], pl.col("value")))
+    rows = table.lazy().select(COLUMNS).with_columns(value=value_text(value)).collect()
+    if rows.is_empty():
+        raise _refuse("it has no rows")
+    if any(rows[name].has_nulls() for name in COLUMNS if name != "value"):
+        raise _refuse("it has nulls outside the column 'value'")
+    in_range = pl.col("probability").is_between(0, 1) & pl.col("count").is_finite()
+    if not rows.select((in_range & (pl.col("count") >= 0)).all()).item():
+        raise _refuse("it has a probability outside 0 to 1, or a negative or infinite count")
+    return rows
+
+
+def _lookup(name: str, rows: pl.DataFrame, labels: list[str], unseen: Unseen) -> Lookup:
+    values = pl.Enum(rows["value"].drop_nulls().unique(maintain_order=True))
+    known = len(values.categories)
+    null_row = known if rows["value"].has_nulls() else None
+    size = known + (null_row is not None)
+    row = Lookup(values, pl.DataFrame(), null_row).row(pl.col("value")).cast(pl.Int64)
+    cells = rows.select("count", "probability", cell=row * len(labels) + pl.col("class")).sort(
+        "cell"
+    )
+    if not cells["cell"].equals(pl.int_range(size * len(labels), eager=True)):
+        raise _refuse(f"feature {name!r} does not have one row for each value and class")
+
+    def by_class(column: str) -> pl.DataFrame:
+        numbers = cells[column].cast(pl.Float64)
+        return pl.DataFrame(
+            {label: numbers.gather_every(len(labels), i) for i, label in enumerate(labels)}
+        )
+
+    probabilities = by_class("probability")
+    if ((probabilities.sum_horizontal() - 1).abs() > 1e-4).any():
+        raise _refuse(f"the probabilities of a value of feature {name!r} do not add up to 1")
+    if unseen == "raise":
+        return Lookup(values, probabilities, null_row)
+    totals = by_class("count").sum()
+    last = totals / totals.sum_horizontal().item() if unseen == "prior" else totals * 0.0
+    return Lookup(values, pl.concat([probabilities, last], rechunk=True), null_row, size)
+
+
+def read_table(
+    table: pl.DataFrame | pl.LazyFrame, unseen: Unseen
+) -> tuple[pl.DataFrame, Mapping[str, Lookup]]:
+    """The table's rows, and a lookup for each of its features."""
+    if unseen not in get_args(Unseen):
+        raise ValueError(f"unseen must be 'raise', 'prior' or 'zero'; got {unseen!r}")
+    rows = _checked(table)
+    classes = rows["label"].unique().sort()
+    label = Input("table", "label", classes.dtype, pl.col("label"))
+    labels = classes.to_frame().select(label.text).to_series().to_list()
+    numbered = rows.with_columns(
+        label.values.replace_strict(classes, range(len(classes))).alias("class")
+    )
+    parts = numbered.partition_by("feature", as_dict=True)
+    return rows, {name: _lookup(name, parts[name,], labels, unseen) for (name,) in sorted(parts)}

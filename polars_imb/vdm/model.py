@@ -1,0 +1,230 @@
+"""Distances between rows of categorical values."""
+
+from __future__ import annotations
+
+import math
+from numbers import Integral, Real
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from polars_imb.checks import guarded
+from polars_imb.inputs import Column, Columns, Input, col, to_lazy, with_inputs
+from polars_imb.vdm.distance import add_up, feature_distance, feature_groups
+from polars_imb.vdm.join import with_rows
+from polars_imb.vdm.lookup import Unseen, read_table
+from polars_imb.vdm.table import vdm_table
+from polars_imb.vdm.values import to_feature, value_text
+
+if TYPE_CHECKING:
+    from polars_imb.vdm.blocks import Codes, Floats, Space
+
+
+def check_powers(k: float, r: float) -> None:
+    for name, power in (("k", k), ("r", r)):
+        if not (isinstance(power, Real) and 0 < power < math.inf):
+            raise ValueError(f"{name} must be a positive number; got {power!r}")
+
+
+class VDM:
+    """The Value Difference Metric of a table made by `vdm_table`.
+
+    For a feature, delta(a, b) is the sum over classes of |p(class | a) - p(class | b)|^k.
+    The distance of two rows is the sum over features of delta^r. No root is taken.
+
+    Parameters
+    ----------
+    table
+        The result of `vdm_table`, which is kept as `.table`.
+    k, r
+        The powers in the distance: any positive numbers.
+    unseen
+        What a value that the table lacks gets: "raise" an error, "prior" the overall class
+        shares, "zero" probability 0 for every class.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"colour": ["red", "red", "blue"], "apple": [1, 0, 0]})
+    >>> imb.VDM(df.imb.vdm_table(["colour"], "apple"), r=1)
+    VDM(features=['colour'], k=1, r=1, unseen='raise')
+    """
+
+    def __init__(
+        self,
+        table: pl.DataFrame | pl.LazyFrame,
+        *,
+        k: float = 1,
+        r: float = 2,
+        unseen: Unseen = "raise",
+    ) -> None:
+        check_powers(k, r)
+        self.table, self._lookups = read_table(table, unseen)
+        self.k, self.r, self.unseen = k, r, unseen
+
+    def __repr__(self) -> str:
+        return (
+            f"VDM(features={list(self._lookups)}, k={self.k}, r={self.r}, unseen={self.unseen!r})"
+        )
+
+    @property
+    def _space(self) -> Space:
+        from polars_imb.vdm.blocks import Space  # NumPy loads only when it is needed
+
+        arrays = [lookup.probabilities.to_numpy().T for lookup in self._lookups.values()]
+        return Space(arrays, self.k, self.r)
+
+    def _features(self, frame: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
+        return to_lazy(frame).select(map(col, self._lookups)).collect()
+
+    def _codes(self, features: pl.DataFrame) -> Codes:
+        names = {name: f"polars_imb:{index}" for index, name in enumerate(self._lookups)}
+        return with_rows(features, self._lookups, names).select(names.values()).to_numpy().T
+
+    def pairwise(
+        self,
+        query: pl.DataFrame | pl.LazyFrame,
+        reference: pl.DataFrame | pl.LazyFrame | None = None,
+        *,
+        max_bytes: float = 2e9,
+    ) -> Floats:
+        """The distances from each row of `query` to each of `reference`, or of `query` itself.
+
+        Parameters
+        ----------
+        query, reference
+            Frames with the table's features, matched by name.
+        max_bytes
+            Refuse a larger matrix. Each distance takes 8 bytes.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"colour": ["red", "red", "blue"], "apple": [1, 0, 0]})
+        >>> df.imb.fit_vdm(["colour"], "apple").pairwise(df)
+        array([[0., 0., 1.],
+               [0., 0., 1.],
+               [1., 1., 0.]])
+        """
+        frames = [query] if reference is None else [query, reference]
+        sizes = [to_lazy(frame).select(pl.len()).collect().item() for frame in frames]
+        if (size := 8 * sizes[0] * sizes[-1]) > max_bytes:
+            raise ValueError(
+                f"a matrix of {sizes[0]:,} x {sizes[-1]:,} distances takes {size / 1e9:.3g} GB, "
+                f"above max_bytes={max_bytes:,.0f}; use neighbors, or raise max_bytes"
+            )
+        codes = [self._codes(self._features(frame)) for frame in frames]
+        return self._space.pairwise(codes[0], codes[-1])
+
+    def neighbors(
+        self,
+        query: pl.DataFrame | pl.LazyFrame,
+        reference: pl.DataFrame | pl.LazyFrame | None = None,
+        *,
+        n_neighbors: int = 5,
+    ) -> pl.DataFrame:
+        """Each row's nearest rows in `reference`, or among the other rows of `query`.
+
+        The search is exact, runs on all cores, and never holds the whole matrix.
+
+        Parameters
+        ----------
+        query, reference
+            Frames with the table's features, matched by name.
+        n_neighbors
+            How many to find for each row.
+
+        Returns
+        -------
+        DataFrame
+            `row` and `neighbor`, which are positions from 0, and `distance`. The nearest come
+            first, and ties go to the lower position.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"colour": ["red", "red", "blue"], "apple": [1, 0, 0]})
+        >>> df.imb.fit_vdm(["colour"], "apple").neighbors(df, n_neighbors=1)
+        """
+        from polars_imb.vdm.nearest import nearest
+
+        if not isinstance(n_neighbors, Integral) or n_neighbors < 1:
+            raise ValueError(f"n_neighbors must be a whole number, 1 or more; got {n_neighbors!r}")
+        codes = self._codes(self._features(query))
+        others = None if reference is None else self._codes(self._features(reference))
+        available = codes.shape[1] - 1 if others is None else others.shape[1]
+        if codes.shape[1] and n_neighbors > available:
+            raise ValueError(
+                f"n_neighbors is {n_neighbors}, but a row has only {available} to choose from; "
+                "ask for fewer"
+            )
+        return nearest(self._space, codes, others, int(n_neighbors))
+
+    def distance(self, *, suffix: str = "_right") -> pl.Expr:
+        """An expression: the distance between the features and their twins in the same row.
+
+        Parameters
+        ----------
+        suffix
+            What follows each feature's name in the name of its twin, as after a join.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"colour": ["red", "red", "blue"], "apple": [1, 0, 0]})
+        >>> pairs = pl.DataFrame({"colour": ["red", "red"], "colour_right": ["red", "blue"]})
+        >>> pairs.select(df.imb.fit_vdm(["colour"], "apple").distance()).to_series().to_list()
+        [0.0, 1.0]
+        """
+        terms = [self._feature_distance(name, name + suffix) for name in self._lookups]
+        groups = feature_groups([lookup.probabilities.height for lookup in self._lookups.values()])
+        total: pl.Expr = add_up(add_up(terms[feature] for feature in group) for group in groups)
+        return total.alias("distance")
+
+    def _feature_distance(self, name: str, twin: str) -> pl.Expr:
+        lookup = self._lookups[name]
+
+        def checked_row(inputs: dict[str, Input]) -> pl.Expr:
+            feature = to_feature(inputs["feature"])
+            row = lookup.row(value_text(feature))
+            return guarded(row, lookup.faults(feature, row))
+
+        a, b = (with_inputs({"feature": col(column)}, checked_row) for column in (name, twin))
+        sides = lookup.gather(pl.field("a")), lookup.gather(pl.field("b"))
+        term = feature_distance(*sides, self.k, self.r)
+        return pl.struct(a=a, b=b).struct.with_fields(term=term).struct.field("term")
+
+
+def fit_vdm(
+    frame: pl.DataFrame | pl.LazyFrame,
+    features: Columns,
+    target: Column,
+    *,
+    k: float = 1,
+    r: float = 2,
+    unseen: Unseen = "raise",
+    smoothing: float = 0,
+    weight: Column | None = None,
+    ignore_nulls: bool = False,
+) -> VDM:
+    """Make the `vdm_table` of a frame, and return its `VDM`. A LazyFrame is read at once.
+
+    Parameters
+    ----------
+    frame, features, target, smoothing, weight, ignore_nulls
+        As in `vdm_table`.
+    k, r, unseen
+        As in `VDM`.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"colour": ["red", "red", "blue"], "apple": [1, 0, 0]})
+    >>> df.imb.fit_vdm(["colour"], "apple")
+    VDM(features=['colour'], k=1, r=2, unseen='raise')
+    """
+    check_powers(k, r)
+    table = vdm_table(
+        frame,  # type: ignore[type-var]
+        features,
+        target,
+        smoothing=smoothing,
+        weight=weight,
+        ignore_nulls=ignore_nulls,
+    )
+    return VDM(table, k=k, r=r, unseen=unseen)
