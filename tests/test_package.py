@@ -1,0 +1,100 @@
+import inspect
+import pydoc
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+import pytest
+from mypy import api as mypy
+
+import polars_imb as imb
+from polars_imb import arrays
+from polars_imb.formulas import METRICS
+
+ROOT = Path(__file__).parents[1]
+
+
+def python(*arguments):
+    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, cwd=ROOT)
+
+
+def test_importing_loads_nothing_heavy():
+    code = (
+        "import sys, polars; a = set(sys.modules); import polars_imb; print(*set(sys.modules) - a)"
+    )
+    loaded = {name.partition(".")[0] for name in python("-c", code).stdout.split()}
+    assert loaded - sys.stdlib_module_names - {"polars"} == {"polars_imb"}
+
+
+def test_arrays_does_not_load_imbalanced_learn():
+    code = "import sys, polars_imb.arrays; print('imblearn' in sys.modules)"
+    assert python("-c", code).stdout == "False\n"
+
+
+@pytest.mark.parametrize(
+    ("module", "code", "extra"),
+    [
+        ("altair", "pl.DataFrame({'y': [1]}).imb.plot.pr('y', 'y')", "plot"),
+        ("distributed", "imb.dask.count(None, 'x', 'y')", "dask"),
+        ("sklearn", "import polars_imb.arrays", "sklearn"),
+    ],
+)
+def test_a_missing_extra_says_what_to_install(module, code, extra):
+    setup = f"import sys; sys.modules[{module!r}] = None; import polars as pl, polars_imb as imb"
+    assert f"pip install 'polars-imb[{extra}]'" in python("-c", f"{setup}; {code}").stderr
+
+
+def test_every_formula_is_exported_and_has_a_row_in_the_docs():
+    table = (ROOT / "docs" / "metrics.md").read_text(encoding="utf-8")
+    for name in METRICS:
+        assert name in imb.__all__
+        assert f"\n| `{name}` |" in table
+
+
+def test_every_public_name_has_an_example():
+    public = [getattr(m, name) for m in (imb, imb.plot, imb.dask, arrays) for name in m.__all__]
+    for value in [*public, imb.VDM.pairwise, imb.VDM.neighbors, imb.VDM.distance]:
+        assert ">>>" in value.__doc__, value
+
+
+@pytest.mark.parametrize("frame", [pl.DataFrame(), pl.LazyFrame()], ids=["eager", "lazy"])
+def test_the_namespace_shows_the_real_functions(frame):
+    for name in imb.__all__:
+        first, *rest = inspect.signature(getattr(imb, name)).parameters
+        if first == "frame":
+            assert list(inspect.signature(getattr(frame.imb, name)).parameters) == rest
+    text = pydoc.render_doc(frame.imb.report, renderer=pydoc.plaintext)
+    assert "report(y_true" in text
+    assert "Judge each class against all others." in text
+
+
+def test_the_kind_of_frame_is_kept_in_the_types(tmp_path):
+    calls = [
+        f"{name}(frame, 'y', 'p')"
+        for name in [
+            "confusion",
+            "report",
+            "summary",
+            "sweep",
+            "best_threshold",
+            "ranking",
+            "vdm_table",
+            "vdm_encode",
+        ]
+    ]
+    lines = ["from typing import assert_type", "import polars as pl", "import polars_imb as imb"]
+    for kind in ["DataFrame", "LazyFrame"]:
+        lines.append(f"def check_{kind}(frame: pl.{kind}) -> None:")
+        lines += [
+            f"    assert_type(imb.{call}, pl.{kind})" for call in [*calls, "vdm_join(frame, frame)"]
+        ]
+        lines.append("    assert_type(imb.intervals(frame, 'y', 'p'), pl.DataFrame)")
+    lines.append("assert_type(imb.recall('y', 'p', average='macro'), pl.Expr)")
+    lines.append("imb.recall('y', 'p', average='mean')  # type: ignore[arg-type]")
+    (tmp_path / "usage.py").write_text("\n".join(lines))
+    options = ["--strict", "--follow-imports=silent", "--config-file=", f"--cache-dir={tmp_path}"]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MYPYPATH", str(ROOT))
+        report, errors, status = mypy.run([*options, str(tmp_path / "usage.py")])
+    assert status == 0, report + errors
