@@ -176,8 +176,8 @@ class Labelling:
             if is_text(source.dtype):
                 raise ValueError(message)
             if source.dtype != pl.Boolean:
-                values = only(source.values, rows)
-                faults.append(Fault((values.min() < 0) | (values.max() > 1), message))
+                is_other = (source.values < 0) | (source.values > 1)
+                faults.append(Fault(among(is_other, rows).any(), message))
         return faults
 
     def slips(self, rows: pl.Expr | None, *, positive_declared: bool = False) -> list[Fault]:

@@ -66,8 +66,10 @@ def own_scan(frame: pl.LazyFrame, column: pl.Expr, branch: int) -> pl.LazyFrame:
     return frame.filter(column.is_null() != branch + 2)  # always true
 
 
-def collect(plan: pl.LazyFrame, rows: int | None) -> pl.DataFrame:
+def collect(plan: pl.LazyFrame | pl.DataFrame, rows: int | None) -> pl.DataFrame:
     """Run a plan over so many rows (None if unknown), on the engine that is faster at that size."""
+    if isinstance(plan, pl.DataFrame):
+        return plan
     if rows is None or rows >= STREAMING_ROWS:
         return plan.collect(engine="streaming")
     return plan.collect(engine="in-memory", optimizations=_QUICK_TO_PLAN)
@@ -92,6 +94,7 @@ class Query(Generic[Frame]):
         self.source = to_lazy(frame)
         self.frame: Frame = frame
         self.is_lazy = isinstance(frame, pl.LazyFrame) and not at_once
+        self.height = frame.height if isinstance(frame, pl.DataFrame) else None
         self.weight = weight
         self.ignore_nulls = ignore_nulls
         keys = to_exprs(group_by, "group_by")
@@ -120,11 +123,11 @@ class Query(Generic[Frame]):
         """Make each call of `rows` from now on stream the source by itself."""
         self._branch = self._branch or 0
 
-    def checked(self, counts: pl.LazyFrame, faults: Sequence[Fault]) -> pl.LazyFrame:
+    def checked(self, counts: pl.LazyFrame | pl.DataFrame, faults: Sequence[Fault]) -> pl.LazyFrame:
         """Counts that passed the checks, and can feed several branches from one scan."""
         if self.is_lazy:
-            return (counts.filter(passes(faults)) if faults else counts).cache()
-        table = collect(counts, self.frame.height if isinstance(self.frame, pl.DataFrame) else None)
+            return (counts.lazy().filter(passes(faults)) if faults else counts.lazy()).cache()
+        table = collect(counts, self.height)
         raise_first(table, faults)
         self._largest = max(self._largest, table.height)
         return table.lazy()

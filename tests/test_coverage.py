@@ -9,7 +9,7 @@ import pytest
 import polars_imb as imb
 
 METRICS = ["precision", "recall", "f1", "gmean", "mcc"]
-TRIALS = 500
+TRIALS = 1000
 RARE = ([0.98, 0.02], [0.97, 0.7])
 #: Class shares, recalls, rows, and the share of each kind of row that the sample keeps.
 WORLDS = {
@@ -54,7 +54,8 @@ def samples(cells, size, kept, trials=TRIALS):
 
 
 def rate(result, happened):
-    return dict(result.group_by("metric").agg(happened.fill_null(False).mean()).rows())
+    events = result.with_columns(happened=happened.fill_null(False))
+    return dict(events.group_by("metric").agg(pl.mean("happened")).rows())
 
 
 @pytest.mark.parametrize("world", WORLDS)
@@ -73,7 +74,8 @@ def test_intervals_cover_the_true_value(world):
 @pytest.mark.parametrize("world", WORLDS)
 def test_equally_good_models_are_rarely_called_different(world):
     shares, recalls, size, kept = WORLDS[world]
-    frame, arguments = samples(population(shares, recalls), size, kept)
+    trials = TRIALS if len(shares) == 2 else 300  # many classes have many joint cells
+    frame, arguments = samples(population(shares, recalls), size, kept, trials)
     mode = {"average": "macro"} if len(shares) > 2 else {}
     alarms = rate(imb.compare(frame, "y", "a", "b", **arguments, **mode), pl.col("p_value") < 0.05)
     assert max(alarms.values()) <= 0.07, alarms

@@ -90,5 +90,4 @@ def test_counts_pass_two_to_the_32():
     block = pl.LazyFrame({"y": pl.repeat(True, 2**26, eager=True)})
     rows = pl.concat([block] * 65)
     assert imb.summary(rows, "y", "y", metrics="tp").collect().row(0) == (65 * 2**26,) * 2
-    with pytest.raises(pl.exceptions.PolarsError):
-        rows.select(imb.tp("y", "y")).collect()
+    assert rows.select(imb.tp("y", "y")).collect().item() == 65 * 2**26

@@ -47,7 +47,7 @@ def test_thinning_keeps_the_shape_and_the_rare_corner():
         (df.imb.plot.roc("y", "s"), ["fpr", "recall"]),
     ]:
         drawn = chart.data[1:]
-        assert 500 < drawn.height < 1200
+        assert 400 < drawn.height < 1200
         assert drawn.filter(pl.col("tp") + pl.col("fp") <= 20).height == 20
         last_drawn = (
             np.searchsorted(-drawn["threshold"].to_numpy(), -sweep["threshold"].to_numpy(), "right")

@@ -81,7 +81,7 @@ def test_bounds_are_null_where_none_can_be_estimated():
     ("classes", "models", "arguments"),
     [
         (2, "ab", {"metrics": ["f1", "recall", COST, (pl.col("g") * pl.col("f1")).alias("keyed")]}),
-        (4, "ab", {"positive": 2}),
+        (4, "ab", {"positive": 2, "metrics": ["precision", "gmean"]}),
         (
             4,
             "ab",

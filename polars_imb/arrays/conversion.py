@@ -30,9 +30,10 @@ def _to_series(values: ArrayLike, name: str) -> pl.Series:
         return pl.Series(name, values)
     except (TypeError, ValueError, OverflowError):
         values = list(values)
-    if any(isinstance(value, str) for value in values):
+    kinds = {isinstance(value, str) for value in values}
+    if len(kinds) > 1:
         raise ValueError(f"{name} mixes text with numbers or NaN; use one type of label")
-    return pl.Series(name, np.asarray(values))  # numbers of several types
+    return pl.Series(name, np.asarray(values))  # numbers of several types, or an odd container
 
 
 def to_label_column(values: ArrayLike, name: str) -> pl.Series:

@@ -11,8 +11,8 @@ from polars_imb.formulas import Counts, Metric, Options, Table
 from polars_imb.inputs import Getter
 from polars_imb.labels.task import Predictions
 from polars_imb.query import per_segment
-from polars_imb.selection import READABLE, Selection
-from polars_imb.weights import among, only
+from polars_imb.selection import READABLE, Selection, row_formula
+from polars_imb.weights import only
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,22 +54,45 @@ class Averager:
 
     def mean(self, values: pl.Expr) -> pl.Expr:
         """The macro or weighted average of per-class values, skipping nulls."""
+        values = only(values, self.picked)
         if self.columns.task.average == "macro":
-            return only(values, self.picked).mean()
-        support = formulas.positives(self.counts) * among(values.is_not_null(), self.picked)
-        return self.counts.ratio((values * support.cast(pl.Float64)).sum(), support.sum())
+            return values.mean()
+        support = only(formulas.positives(self.counts), self.picked).cast(pl.Float64)
+        return self.counts.ratio(values.dot(support), support.filter(values.is_not_null()).sum())
+
+    def is_mean(self, metric: Metric) -> bool:
+        return metric.kind == "class" and self.columns.task.average in ("macro", "weighted")
 
     def __call__(self, metric: Metric) -> pl.Expr:
-        if not metric.per_class:
-            return metric(Table(self.get, self.options, binary=False))
-        if metric.kind == "count" or self.columns.task.average in ("micro", None):
+        if self.is_mean(metric):
+            return self.mean(metric.formula(self.counts))
+        if metric.per_class:
             return metric.formula(self.pooled)
-        return self.mean(metric.formula(self.counts))
+        return metric(Table(self.get, self.options, binary=False))
+
+
+def with_class_values(classes: pl.LazyFrame, selection: Selection) -> pl.LazyFrame:
+    """Add a column for each per-class metric that is read, as `averaged` expects."""
+    names = (name for name in selection.reads if READABLE[name].per_class or name == "count")
+    return classes.with_columns(row_formula(name, selection.options) for name in names)
+
+
+@lru_cache(maxsize=1024)
+def _for_average(name: str, options: Options) -> pl.Expr:
+    """A class's value as it enters an average: for most metrics, its column as it is."""
+    metric = READABLE[name]
+    if metric.kind != "class":
+        return pl.col(name)
+    value = metric.formula(Counts.read(pl.col, options, averaged=True)).alias(name)
+    return pl.col(name) if value.meta.eq(row_formula(name, options)) else value
 
 
 @lru_cache(maxsize=1024)
 def _aggregation(columns: Predictions, name: str, options: Options) -> pl.Expr:
-    return Averager(columns, pl.col, options)(READABLE[name]).alias(name)
+    averager = Averager(columns, pl.col, options)
+    if averager.is_mean(READABLE[name]):
+        return averager.mean(_for_average(name, options)).alias(name)
+    return averager(READABLE[name]).alias(name)
 
 
 def _is_averaged(name: str, selection: Selection, columns: Predictions) -> bool:
@@ -89,7 +112,7 @@ def _is_averaged(name: str, selection: Selection, columns: Predictions) -> bool:
 def averaged(
     classes: pl.LazyFrame, columns: Predictions, selection: Selection, keys: Sequence[str]
 ) -> pl.LazyFrame:
-    """The keys and the selected metrics, in one row per segment."""
+    """The keys and the selected metrics of each segment, from `with_class_values`."""
     options = selection.options
     if not selection.custom:
         return per_segment(
@@ -99,11 +122,8 @@ def averaged(
     by_class = selection.only(n for n in selection.custom if _is_averaged(n, selection, columns))
     direct = selection.only(name for name in selection.entries if name not in by_class.entries)
     staged = {name: f"custom:{name}" for name in by_class.entries}
-    readable = {
-        name: (formulas.total if name == "count" else READABLE[name].formula)(averager.counts)
-        for name in by_class.reads
-    }
-    classes = by_class.with_given(classes.with_columns(**readable)).with_columns(
+    readable = (_for_average(name, options) for name in by_class.reads)
+    classes = by_class.with_given(classes.with_columns(readable)).with_columns(
         by_class.evaluate(name, keys).alias(column) for name, column in staged.items()
     )
     result = per_segment(

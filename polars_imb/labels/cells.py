@@ -1,6 +1,5 @@
 """Counting: the only step that touches the rows. A cell is a pair of labels with its count."""
 
-from collections.abc import Callable
 from functools import lru_cache
 from itertools import product
 from typing import Any
@@ -8,102 +7,86 @@ from typing import Any
 import polars as pl
 
 from polars_imb.checks import Fault
-from polars_imb.inputs import Input, element, is_number
+from polars_imb.dense import dense_tally
+from polars_imb.inputs import is_number
 from polars_imb.labels.task import Predictions
-from polars_imb.query import STREAMING_ROWS, Query, tally
-from polars_imb.weights import Weight, counted_cells, only
+from polars_imb.query import STREAMING_ROWS, Query, collect, tally
+from polars_imb.weights import counted_cells
 
 LABELS = ("y_true", "y_pred")
+_GLANCE = 1000  # rows that are tried first, to spare other labels a wasted pass
 
 
-def _cell(truth: pl.Expr, prediction: pl.Expr, count: pl.Expr) -> pl.Expr:
+def cell(truth: pl.Expr, prediction: pl.Expr, count: pl.Expr) -> pl.Expr:
     return pl.struct(y_true=truth, y_pred=prediction, count=count)
 
 
-def _binary_cells(
-    truth: Input, prediction: Input, count: Callable[[pl.Expr], pl.Expr]
-) -> tuple[pl.Expr, pl.Expr]:
-    """A list of the four cells of 0/1 labels, by sums of bits; and which rows are in none."""
+def count_true(condition: pl.Expr) -> pl.Expr:
+    """A Boolean sum wraps at 2^32, and a cast to Int64 costs five times as much as this."""
+    return pl.when(condition).then(pl.lit(1, pl.Int8)).otherwise(0).sum()
 
-    def equals(source: Input, label: int) -> pl.Expr:
-        if source.dtype == pl.Boolean:
-            return source.values if label else ~source.values
-        return source.values == label
 
-    cells = pl.list(
-        _cell(
-            pl.lit(a).cast(truth.dtype),
-            pl.lit(b).cast(prediction.dtype),
-            count(equals(truth, a) & equals(prediction, b)),
+@lru_cache(maxsize=64)
+def _bit_steps(columns: Predictions, *, is_lazy: bool) -> tuple[dict[str, pl.Expr], pl.Expr]:
+    """Whether each label is 0 and whether it is 1; and from those bits, a list of four cells."""
+    bits, sources = {}, (columns.truth, columns.prediction)
+    for name, source in zip(LABELS, sources, strict=True):
+        values, is_boolean = source.values, source.dtype == pl.Boolean
+        bits[f"{name}=0"] = ~values if is_boolean else values == 0
+        bits[f"{name}=1"] = values if is_boolean else values == 1
+    cells = []
+    for a, b in product((0, 1), repeat=2):
+        is_in = pl.col(f"y_true={a}") & pl.col(f"y_pred={b}")
+        # A DataFrame has too few rows to wrap the fastest sum.
+        count = count_true(is_in) if is_lazy else is_in.sum().cast(pl.Int64)
+        cells.append(
+            cell(pl.lit(a).cast(sources[0].dtype), pl.lit(b).cast(sources[1].dtype), count)
         )
-        for a, b in product((0, 1), repeat=2)
-    )
-    inside = (equals(truth, 0) | equals(truth, 1)) & (equals(prediction, 0) | equals(prediction, 1))
-    return cells, ~inside.fill_null(False)
+    if is_lazy:
+        is_inside = pl.all_horizontal(pl.col(f"{name}=0") | pl.col(f"{name}=1") for name in LABELS)
+        is_outside = ~is_inside.fill_null(False)
+        truth, prediction = (pl.col(name).filter(is_outside).first() for name in LABELS)
+        cells.append(cell(truth, prediction, is_outside.any().cast(pl.Int64)))
+    return bits, pl.list(cells)
 
 
-def count_bits(condition: pl.Expr) -> pl.Expr:
-    """Ten times as fast as casting first, but wraps at 2^32 rows."""
-    return condition.sum().cast(pl.Int64)
+def _summed_lazily(rows: pl.LazyFrame, columns: Predictions) -> pl.LazyFrame | None:
+    """If every row outside the four cells is a fault, the checks need to see just one of them."""
+    is_assumed = columns.task.needs_positive and columns.task.positive is None
+    is_boolean = columns.truth.dtype == columns.prediction.dtype == pl.Boolean
+    if columns.ignore_nulls or not (is_assumed or is_boolean):
+        return None
+    bits, cells = _bit_steps(columns, is_lazy=True)
+    table = rows.with_columns(**bits).select(cell=cells).explode("cell").unnest("cell")
+    return table.filter(pl.col("count") > 0)
 
 
-def _counted_pairs(truth: pl.Expr, prediction: pl.Expr, rows: pl.Expr) -> pl.Expr:
-    pairs = pl.struct(y_true=truth, y_pred=prediction).filter(rows).alias("pair")
-    cell = element("pair").struct.with_fields(count=element("count").cast(pl.Int64))
-    return pairs.value_counts().implode().list.eval(cell)
-
-
-def cell_list(columns: Predictions, rows: pl.Expr | None) -> pl.Expr:
-    """An aggregation: the cells of the rows that count, as one list."""
-    dtype = columns.labelling.dtype
-    truth, prediction = columns.truth.cast(dtype), columns.prediction.cast(dtype)
-    if weight := columns.weight:
-        weighted = only(_cell(truth.values, prediction.values, weight.source.values), rows)
-        inside = Weight(weight.source.at(element("count")))
-        total = inside.narrow(inside.wide.sum())
-        cell = _cell(element("y_true").first(), element("y_pred").first(), total)
-        return weighted.implode().list.eval(
-            cell.over(*map(element, LABELS), mapping_strategy="explode")
+def _summed_now(rows: pl.LazyFrame, columns: Predictions, height: int) -> pl.DataFrame | None:
+    """The four cells, if they hold every row."""
+    bits, cells = _bit_steps(columns, is_lazy=False)
+    for size in (_GLANCE, height):
+        part = rows if size == height else rows.head(size)
+        table: pl.DataFrame = (
+            collect(part.with_columns(**bits).select(cells), size).item().struct.unnest()
         )
-    # Hashing pairs is slow, so it is left to the rows that no quicker way can count.
-    lists, rest = [], ~truth.missing & ~prediction.missing
-    if is_number(dtype):
-        binary, outside = _binary_cells(truth, prediction, count_bits)
-        lists.append(binary.list.filter(element("count") > 0))
-        rest &= outside
-    if dtype != pl.Boolean:
-        hit = truth.values == prediction.values
-        hits = truth.values.filter(rest & hit).alias("label").value_counts().implode()
-        diagonal = _cell(element("label"), element("label"), element("count").cast(pl.Int64))
-        lists += [
-            hits.list.eval(diagonal),
-            _counted_pairs(truth.values, prediction.values, rest & ~hit),
-        ]
-    return pl.concat_list(lists)
+        if table["count"].sum() < size:
+            return None
+    return table.filter(table["count"] > 0)
 
 
-def _is_worth_summing(query: Query[Any], rows: pl.LazyFrame, columns: Predictions) -> bool:
-    """Whether the labels are likely to be 0/1. Only the speed depends on the guess."""
-    if query.keys or columns.weight or not is_number(columns.labelling.dtype):
-        return False
-    if isinstance(query.frame, pl.LazyFrame):
-        is_assumed = columns.task.needs_positive and columns.task.positive is None
-        return is_assumed or columns.labelling.dtype == pl.Boolean
-    if query.frame.height < STREAMING_ROWS:
-        return False
-    is_binary = pl.all_horizontal(pl.col(LABELS).cast(pl.Float64).is_between(0, 1).all())
-    return bool(rows.head(1000).select(is_binary).collect(engine="in-memory").item())
-
-
-def tally_cells(query: Query[Any], rows: pl.LazyFrame, columns: Predictions) -> pl.LazyFrame:
-    if not _is_worth_summing(query, rows, columns):
-        return tally(rows, [*query.keys, *LABELS], columns.weight)
-    is_lazy = isinstance(query.frame, pl.LazyFrame)
-    count = (lambda bits: bits.cast(pl.Int64).sum()) if is_lazy else count_bits
-    binary, outside = _binary_cells(columns.truth, columns.prediction, count)
-    others = _counted_pairs(columns.truth.values, columns.prediction.values, outside)
-    cells = rows.select(cell=pl.concat_list(binary, others)).explode("cell").unnest("cell")
-    return cells.filter(pl.col("count") > 0)
+def tally_cells(
+    query: Query[Any], rows: pl.LazyFrame, columns: Predictions
+) -> pl.LazyFrame | pl.DataFrame:
+    """The cells of each segment, by the fastest way that is open."""
+    by = [*query.keys, *LABELS]
+    cells: pl.LazyFrame | pl.DataFrame | None = None
+    if not columns.weight and is_number(columns.labelling.dtype):
+        if query.height is None:
+            cells = None if query.keys else _summed_lazily(rows, columns)
+        elif query.height >= STREAMING_ROWS:
+            summed = None if query.keys else _summed_now(rows, columns, query.height)
+            cells = dense_tally(rows, by, query.height) if summed is None else summed
+    return tally(rows, by, columns.weight) if cells is None else cells
 
 
 @lru_cache(maxsize=256)

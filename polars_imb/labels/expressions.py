@@ -6,7 +6,8 @@ from polars_imb.checks import guarded
 from polars_imb.formulas import Metric, Options, Table
 from polars_imb.inputs import Column, Input, broadcast, element, expressions, struct, with_inputs
 from polars_imb.labels.averages import Averager
-from polars_imb.labels.cells import cell_list, count_bits
+from polars_imb.labels.cell_list import cell_list
+from polars_imb.labels.cells import count_true
 from polars_imb.labels.classes import class_list
 from polars_imb.labels.task import Predictions, Task
 from polars_imb.weights import among, counted_rows
@@ -18,11 +19,15 @@ def _binary(
     def count(condition: pl.Expr) -> pl.Expr:
         if weight := columns.weight:
             return weight.narrow((weight.wide * among(condition, rows)).sum())
-        return count_bits(among(condition, rows))
+        return count_true(among(condition, rows))
 
-    counts = struct({name: count(is_in) for name, is_in in columns.quadrants().items()})
-    value = metric(Table(pl.field, options, binary=True))
-    return counts.struct.with_fields(value=value).struct.field("value")
+    # Inside a list each count is taken once, however often the formula mentions it, and the
+    # streaming engine still sees plain sums.
+    read = metric(Table(pl.col, options, binary=True)).meta.root_names()
+    counts = struct(
+        {name: count(is_in) for name, is_in in columns.quadrants().items() if name in read}
+    )
+    return pl.list(counts).list.eval(metric(Table(element, options, binary=True))).list.first()
 
 
 def aggregation(
@@ -44,8 +49,6 @@ def aggregation(
         else:
             classes = class_list(cell_list(columns, rows), columns)
             value = classes.list.agg(Averager(columns, element, options)(metric))
-        # Polars refuses to take the length of more rows than `count_bits` can count.
-        exact = pl.when(columns.truth.values.len().is_not_null()).then(value)
-        return guarded(exact, columns.faults(rows, tallied=False))
+        return guarded(value, columns.faults(rows, tallied=False))
 
     return with_inputs(broadcast(expressions(y_true=y_true, y_pred=y_pred, weight=weight)), build)

@@ -6,7 +6,7 @@ import polars as pl
 
 from polars_imb.formulas import Options
 from polars_imb.inputs import Column, Columns, Frame, Input, Label, col
-from polars_imb.labels.averages import averaged
+from polars_imb.labels.averages import averaged, with_class_values
 from polars_imb.labels.cells import count_cells
 from polars_imb.labels.classes import class_table
 from polars_imb.labels.task import Predictions, Task
@@ -86,16 +86,16 @@ def report(
         classes = class_table(cells, columns, query.keys)
         if task.labels:
             classes = classes.filter(label.is_in(labelling.series(task.labels).implode()))
-        classes = query.sorted(classes, *labelling.sort_keys(label))
+        classes = with_class_values(query.sorted(classes, *labelling.sort_keys(label)), selection)
         if not total:
-            return selection.per_row(classes, query.keys, label)
+            return selection.derive(classes, query.keys, label)
         classes = query.shared(classes)
         text = Input("label", "label", labelling.dtype, label).text
         totals = averaged(classes, columns, selection, query.keys)
         if not (query.keys or task.labels):
             totals = totals.filter(pl.col("support") > 0)  # an empty frame has no rows to average
         rows = [
-            selection.per_row(classes, query.keys, text.alias("label")),
+            selection.derive(classes, query.keys, text.alias("label")),
             totals.select(*query.keys, pl.lit(TOTAL).alias("label"), *map(col, selection.entries)),
         ]
         return query.sorted(pl.concat(rows, how="vertical_relaxed", parallel=False))

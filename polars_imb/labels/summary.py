@@ -6,7 +6,7 @@ import polars as pl
 
 from polars_imb.formulas import Kind, Options
 from polars_imb.inputs import Column, Columns, Frame, Label
-from polars_imb.labels.averages import averaged
+from polars_imb.labels.averages import averaged, with_class_values
 from polars_imb.labels.cells import count_cells
 from polars_imb.labels.classes import class_table
 from polars_imb.labels.task import Average, Predictions, Task
@@ -37,7 +37,8 @@ def summarize(
     """The keys and the selected metrics, from each segment's cells."""
     if columns.is_binary:
         return selection.per_row(binary_counts(cells, columns, keys), keys)
-    return averaged(class_table(cells, columns, keys), columns, selection, keys)
+    classes = with_class_values(class_table(cells, columns, keys), selection)
+    return averaged(classes, columns, selection, keys)
 
 
 def summary(

@@ -58,7 +58,9 @@ def finish(
         chart.properties(title=title)
         .configure_title(anchor="start", fontSize=18, offset=12)
         .configure_axis(labelFontSize=13, titleFontSize=14, titlePadding=8, gridColor="#ececec")
-        .configure_legend(labelFontSize=13, titleFontSize=14, symbolStrokeWidth=3, labelLimit=240)
+        .configure_legend(
+            labelFontSize=13, titleFontSize=14, symbolStrokeWidth=3, labelLimit=400, titleLimit=400
+        )
         .configure_header(labelFontSize=14, titleFontSize=14, titleFontWeight="normal")
         .configure_view(stroke=None)
     )

@@ -1,12 +1,13 @@
 """Exact counts at thresholds, from each segment's sorted scores.
 
-A curve is a struct of `threshold`, `tp` and `fp`, going down the scores, whose last row flags
-everything. With weights it is the running sums of the sorted rows. Without, there is a faster
-way, as bare scores sort twice as fast as rows: sort all `scores`, and apart from them the
-positives' scores, `hits`. A threshold's places in the two lists are its counts.
+A curve is `threshold`, `tp` and `fp` going down the scores; its last row flags everything.
+With weights, these are running sums over the sorted rows. Without, there is a faster way, as
+bare scores sort twice as fast as rows: sort all `scores`, and apart from them the positives'
+scores, `hits`. A threshold's places in these two lists are its `flagged` and its `tp`.
 """
 
 import math
+from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 import polars as pl
@@ -26,51 +27,81 @@ def _ends_tie(values: pl.Expr) -> pl.Expr:
 
 
 def _bare_lists(score: pl.Expr, is_positive: pl.Expr) -> dict[str, pl.Expr]:
-    # Polars sorts upwards faster, even counting the reversal when the lists are read.
-    return {"scores": score.sort().implode(), "hits": score.filter(is_positive).sort().implode()}
+    lists = {"scores": score, "hits": score.filter(is_positive)}
+    return {name: values.sort(descending=True).implode() for name, values in lists.items()}
 
 
-def _bare_curve(get: Getter, detail: Detail) -> pl.Expr:
+def _bare_curve(get: Getter, detail: Detail) -> dict[str, pl.Expr]:
     scores, hits = (get(name).explode(empty_as_null=False) for name in ("scores", "hits"))
-    visited = scores if detail == "all" else pl.concat([scores.head(1), hits, scores.tail(1)])
+    threshold = scores if detail == "all" else pl.concat([scores.head(1), hits, scores.tail(1)])
 
-    threshold = visited.reverse()
+    def place(values: pl.Expr, side: Literal["left", "right"]) -> pl.Expr:
+        return values.search_sorted(threshold, side, descending=True).cast(pl.Int64)
 
-    def reaching(values: pl.Expr, side: Literal["left", "right"]) -> pl.Expr:
-        return values.len().cast(pl.Int64) - values.search_sorted(threshold, side)
-
-    flagged = pl.int_range(1, scores.len() + 1) if detail == "all" else reaching(scores, "left")
-    fields = {"threshold": threshold, "tp": reaching(hits, "left"), "fp": flagged}
-    if detail == "area":
-        fields["fp_above"] = reaching(scores, "right") - reaching(hits, "right")
-    curve = struct(fields)
+    curve = {"threshold": threshold, "tp": place(hits, "right")}
     if detail == "all":
-        curve = curve.filter(_ends_tie(threshold))
-    return curve.struct.with_fields(fp=pl.field("fp") - pl.field("tp"))
-
-
-def _weighted_curve(get: Getter, detail: Detail) -> pl.Expr:
-    score, is_positive, weight = get("score"), get("is_positive"), get("weight")
-    curve = pl.struct(
-        threshold=score, tp=(weight * is_positive).cum_sum(), fp=(weight * ~is_positive).cum_sum()
-    ).filter(_ends_tie(score))
+        return {**curve, "flagged": pl.int_range(1, scores.len() + 1), "is_end": _ends_tie(scores)}
+    curve["flagged"] = place(scores, "right")
     if detail == "area":
-        return curve.struct.with_fields(fp_above=pl.field("fp").shift(fill_value=0))
+        curve["fp_above"] = place(scores, "left") - place(hits, "left")
     return curve
 
 
-def _columns(scores: Scores) -> dict[str, pl.Expr]:
-    columns = {"score": scores.score.values, "is_positive": scores.is_positive}
-    return {**columns, "weight": scores.weight.as_count} if scores.weight else columns
+def _weighted_curve(get: Getter) -> dict[str, pl.Expr]:
+    score, is_positive, weight = get("score"), get("is_positive"), get("weight")
+    tp, fp = ((weight * is_in).cum_sum() for is_in in (is_positive, ~is_positive))
+    return {"threshold": score, "tp": tp, "fp": fp, "is_end": _ends_tie(score)}
 
 
-def curve_list(scores: Scores, detail: Detail) -> pl.Expr:
-    """An aggregation: the curve as one list, because each mention of a sort would run it again."""
-    columns = {name: only(values, scores.rows) for name, values in _columns(scores).items()}
-    if scores.weight is None:
-        return pl.list(struct(_bare_lists(**columns))).list.eval(_bare_curve(element, detail))
-    by_score = struct(columns).sort_by(columns["score"], descending=True)
-    return by_score.implode().list.eval(_weighted_curve(element, detail))
+@dataclass(frozen=True)
+class Curve:
+    """How to build a curve, and to read it. Rows with a false `is_end` are inside a tie."""
+
+    scores: Scores
+    detail: Detail
+
+    @property
+    def _columns(self) -> dict[str, pl.Expr]:
+        scores = self.scores
+        columns = {"score": scores.score.values, "is_positive": scores.is_positive}
+        return {**columns, "weight": scores.weight.as_count} if scores.weight else columns
+
+    def reader(self, get: Getter) -> Getter:
+        """Adds the columns that follow from the stored ones."""
+        if self.scores.weight:
+            return lambda name: get("fp").shift(fill_value=0) if name == "fp_above" else get(name)
+        return lambda name: get("flagged") - get("tp") if name == "fp" else get(name)
+
+    def as_list(self) -> pl.Expr:
+        """An aggregation of rows: one list, because each mention of a sort would run it again."""
+        columns = {name: only(values, self.scores.rows) for name, values in self._columns.items()}
+        if self.scores.weight is None:
+            lists = pl.list(struct(_bare_lists(**columns)))
+            return lists.list.eval(packed(_bare_curve(element, self.detail)))
+        by_score = struct(columns).sort_by(columns["score"], descending=True)
+        return by_score.implode().list.eval(packed(_weighted_curve(element)))
+
+    def from_rows(
+        self, query: Query[Any], rows: pl.LazyFrame
+    ) -> tuple[pl.LazyFrame, dict[str, pl.Expr]]:
+        """A frame, and the expressions that give the curve of each of its segments."""
+        if self.scores.rows is not None:
+            rows = rows.filter(self.scores.rows)
+        rows = rows.select(*query.keys, **self._columns)
+        if self.scores.weight:  # a frame sorts much faster than a list does
+            return rows.sort("score", descending=True), _weighted_curve(pl.col)
+        lists = per_segment(rows, query.keys, **_bare_lists(pl.col("score"), pl.col("is_positive")))
+        return lists, _bare_curve(pl.col, self.detail)
+
+
+def packed(curve: dict[str, pl.Expr]) -> pl.Expr:
+    """A curve as one struct, without the rows inside ties."""
+    rows = struct({name: values for name, values in curve.items() if name != "is_end"})
+    return rows.filter(curve["is_end"]) if "is_end" in curve else rows
+
+
+def without_ties(table: pl.LazyFrame, curve: dict[str, pl.Expr]) -> pl.LazyFrame:
+    return table.filter("is_end") if "is_end" in curve else table
 
 
 def checked_rows(query: Query[Any], source: Scores) -> tuple[pl.LazyFrame, Scores]:
@@ -79,34 +110,33 @@ def checked_rows(query: Query[Any], source: Scores) -> tuple[pl.LazyFrame, Score
     return query.checked(query.rows(*source.inputs), faults), scores
 
 
-def curves(query: Query[Any], rows: pl.LazyFrame, scores: Scores, detail: Detail) -> pl.LazyFrame:
-    """A column `curve`: with keys, a list per segment; without, the curve's own rows."""
-    if scores.rows is not None:
-        rows = rows.filter(scores.rows)
-    rows = rows.select(*query.keys, **_columns(scores))
-    if scores.weight:
-        rows = rows.sort("score", descending=True)  # much faster than a sort in a list
-        return per_segment(rows, query.keys, curve=_weighted_curve(pl.col, detail))
-    lists = per_segment(rows, query.keys, **_bare_lists(pl.col("score"), pl.col("is_positive")))
-    return per_segment(lists, query.keys, curve=_bare_curve(pl.col, detail))
-
-
 def exact_counts(query: Query[Any], source: Scores, detail: Detail) -> pl.LazyFrame:
     """The keys, `threshold`, tp, fp, fn and tn: at `inf`, then going down the scores."""
     rows, scores = checked_rows(query, source.as_thresholds())
-    table, curve = curves(query, rows, scores, detail), pl.col("curve")
+    curve = Curve(scores, detail)
+    table, columns = curve.from_rows(query, rows)
     zero = pl.lit(0, pl.Float64 if scores.weight and scores.weight.is_float else pl.Int64)
-    start = pl.struct(threshold=pl.lit(math.inf, scores.score.dtype), tp=zero, fp=zero)
+    start = {"threshold": pl.lit(math.inf, scores.score.dtype), "is_end": pl.lit(True)}
+    start = {name: start.get(name, zero) for name in columns}
     if query.keys:
-        table = query.sorted(table).select(
-            *query.keys,
-            curve=pl.concat_list(start, curve),
-            **{f"all_{name}": curve.list.last().struct.field(name) for name in ("tp", "fp")},
-        )
-        table = table.explode("curve").unnest("curve")
-        positives, negatives = pl.col("all_tp"), pl.col("all_fp")
+        lists = table.group_by(query.keys).agg(**{n: start[n].append(columns[n]) for n in columns})
+        last = pl.col(*columns).list.last().name.prefix("last:")
+        table = query.sorted(lists).with_columns(last).explode(*columns)
     else:
-        table = table.select(curve=start.append(curve)).unnest("curve")
-        positives, negatives = pl.col("tp").last(), pl.col("fp").last()
-    tp, fp = pl.col("tp"), pl.col("fp")
-    return table.select(*query.keys, "threshold", tp, fp, fn=positives - tp, tn=negatives - fp)
+        table = pl.concat([pl.LazyFrame().select(**start), table.select(**columns)])
+        if detail == "all" and not scores.weight:  # the same numbers, but they stream
+            table = table.drop("flagged").with_row_index("flagged")
+    get = curve.reader(pl.col)
+    total = curve.reader(lambda name: pl.col(f"last:{name}") if query.keys else pl.col(name).last())
+    return (
+        without_ties(table, columns)
+        .with_columns(fp=get("fp"))
+        .select(
+            *query.keys,
+            "threshold",
+            "tp",
+            "fp",
+            fn=total("tp") - pl.col("tp"),
+            tn=total("fp") - pl.col("fp"),
+        )
+    )

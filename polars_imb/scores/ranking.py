@@ -23,7 +23,7 @@ from polars_imb.inputs import (
 from polars_imb.labelling import Labelling, to_labels
 from polars_imb.query import Query, join_segments, per_segment
 from polars_imb.scores.columns import Scores
-from polars_imb.scores.ranked import Detail, checked_rows, curve_list, curves
+from polars_imb.scores.ranked import Curve, Detail, checked_rows, packed, without_ties
 from polars_imb.selection import Metrics, Selection
 
 DEFAULT_METRICS = ("roc_auc", "average_precision")
@@ -38,17 +38,22 @@ def _detail(names: Sequence[str]) -> Detail:
     return "area" if "roc_auc" in names else "steps"
 
 
-def _areas(query: Query[Any], table: pl.LazyFrame, names: Sequence[str]) -> pl.LazyFrame:
-    """The keys, the sizes and the named metrics of each segment's curve."""
-
-    def values(get: Getter) -> dict[str, pl.Expr]:
-        sizes = {"positives": get("tp").last(), "negatives": get("fp").last()}
-        return {**sizes, **{name: _area(name, get) for name in names}}
-
-    if query.keys:
-        in_list = {name: pl.col("curve").list.agg(v) for name, v in values(element).items()}
-        return table.select(*query.keys, **in_list)
-    return table.unnest("curve").select(**values(pl.col)).with_columns(pl.col(_SIZES).fill_null(0))
+def _areas(
+    query: Query[Any], rows: pl.LazyFrame, scores: Scores, names: Sequence[str]
+) -> pl.LazyFrame:
+    """The keys, the sizes and the named metrics of each segment."""
+    curve = Curve(scores, _detail(names))
+    table, columns = curve.from_rows(query, rows)
+    get = curve.reader(element if query.keys else pl.col)
+    values = {
+        "positives": get("tp").last().fill_null(0),
+        "negatives": get("fp").last().fill_null(0),
+    }
+    values |= {name: _area(name, get) for name in names}
+    if not query.keys:
+        return without_ties(table.select(**columns), columns).select(**values)
+    in_list = {name: pl.col("curve").list.agg(value) for name, value in values.items()}
+    return table.group_by(query.keys).agg(curve=packed(columns)).select(*query.keys, **in_list)
 
 
 def _with_ignored(
@@ -73,7 +78,8 @@ def aggregation(
 
     def build(inputs: dict[str, Input]) -> pl.Expr:
         scores = Scores.of(inputs, positive, ignore_nulls=ignore_nulls)
-        area = curve_list(scores, _detail([name])).list.agg(_area(name, element))
+        curve = Curve(scores, _detail([name]))
+        area = curve.as_list().list.agg(_area(name, curve.reader(element)))
         return guarded(area, scores.faults(scores.rows, tallied=False))
 
     arguments = broadcast(expressions(y_true=y_true, y_score=y_score, weight=weight))
@@ -133,9 +139,7 @@ def ranking(
         scores = Scores.of(inputs, positive, ignore_nulls=ignore_nulls)
         scores = replace(scores, is_declared=isinstance(y_score, Mapping))
         rows, scores = checked_rows(query, scores)
-        areas = _areas(
-            query, curves(query, rows, scores, _detail(selection.reads)), selection.reads
-        )
+        areas = _areas(query, rows, scores, selection.reads)
         if ignore_nulls:
             areas = _with_ignored(query, areas, rows, scores)
         result = selection.derive(query.sorted(areas), query.keys, *_SIZES, *last)

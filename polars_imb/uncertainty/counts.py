@@ -13,11 +13,15 @@ from polars_imb.uncertainty.wilson import TRIALS, wilson
 _ROUNDING = 1e-9
 
 
-def _estimates(sample: Sample, selection: Selection, names: list[str]) -> pl.DataFrame:
-    """The keys, `metric`, and each model's estimate: metric by metric, then by segment."""
+def _rows(sample: Sample, selection: Selection, *unknown: str) -> pl.DataFrame:
+    """`metric`, the keys, and null columns: metric by metric, then by segment."""
     metrics = pl.DataFrame({"metric": list(selection.entries)})
     rows = metrics.join(sample.segments, how="cross", maintain_order="left_right")
-    return rows.with_columns(
+    return rows.with_columns(pl.lit(None, pl.Float64).alias(name) for name in unknown)
+
+
+def _estimates(sample: Sample, selection: Selection, names: list[str]) -> pl.DataFrame:
+    return _rows(sample, selection).with_columns(
         sample.per_segment(pl.col("count"), model, selection).alias(name)
         for model, name in zip(sample.models, names, strict=True)
     )
@@ -54,6 +58,8 @@ def _trials(sample: Sample, proportions: Selection, study: Study) -> pl.Series:
 
 
 def intervals_of_counts(sample: Sample, selection: Selection, study: Study) -> pl.DataFrame:
+    if sample.cells.is_empty():
+        return _rows(sample, selection, "estimate", "lower", "upper")
     is_one_class = sample.columns.task.average is None
     proportions = [
         name
@@ -77,6 +83,8 @@ def intervals_of_counts(sample: Sample, selection: Selection, study: Study) -> p
 
 
 def comparison_of_counts(sample: Sample, selection: Selection, study: Study) -> pl.DataFrame:
+    if sample.cells.is_empty():
+        return _rows(sample, selection, "a", "b", "difference", "lower", "upper", "p_value")
     a, b, difference = pl.col("a"), pl.col("b"), pl.col("difference")
     rows = _estimates(sample, selection, ["a", "b"]).with_columns(difference=a - b)
     is_tie = difference.abs() <= 1e-12 * a.abs()

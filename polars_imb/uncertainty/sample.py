@@ -83,14 +83,12 @@ def _plain_labels(
     return dict(zip(["y_true", *names], labels, strict=True)), columns
 
 
-def _prior_cells(
-    cells: pl.LazyFrame, segments: pl.DataFrame, models: Sequence[str], columns: Predictions
-) -> pl.LazyFrame:
+def _prior_cells(cells: pl.LazyFrame, models: Sequence[str], columns: Predictions) -> pl.LazyFrame:
     """Pseudo-rows for each true class: hits, and misses that go to the classes next to it."""
     label = pl.col("y_true")
     if columns.is_binary:
         both = pl.LazyFrame({"y_true": [False, True], "occurs": True})
-        classes = segments.lazy().select("segment").join(both, how="cross")
+        classes = cells.select("segment").unique().join(both, how="cross")
     else:
         seen = [
             cells.select("segment", y_true=name, occurs=name == "y_true")
@@ -168,7 +166,7 @@ def take_sample(
     )
     observed = query.shared(observed)
     cells = (
-        pl.concat([observed, _prior_cells(observed, segments, names, columns)], how="diagonal")
+        pl.concat([observed, _prior_cells(observed, names, columns)], how="diagonal")
         .group_by("segment", *labels)
         .agg(pl.col("count", "squares", "prior").sum())
         .sort("segment", *labels)

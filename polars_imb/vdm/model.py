@@ -186,8 +186,13 @@ class VDM:
             return guarded(row, lookup.faults(feature, row))
 
         a, b = (with_inputs({"feature": col(column)}, checked_row) for column in (name, twin))
-        sides = lookup.gather(pl.field("a")), lookup.gather(pl.field("b"))
-        term = feature_distance(*sides, self.k, self.r)
+        # Unlike a gather, a replacement is row by row, so it works in every context.
+        rows = pl.int_range(lookup.probabilities.height, dtype=pl.UInt32, eager=True)
+        ours, theirs = (
+            [pl.field(side).replace_strict(rows, shares) for shares in lookup.probabilities]
+            for side in "ab"
+        )
+        term = feature_distance(ours, theirs, self.k, self.r)
         return pl.struct(a=a, b=b).struct.with_fields(term=term).struct.field("term")
 
 

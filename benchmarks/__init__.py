@@ -1,0 +1,1 @@
+"""Timings of polars_imb beside its peers. Run `python -m benchmarks --help`."""
