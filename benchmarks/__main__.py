@@ -7,6 +7,8 @@ import warnings
 from importlib import import_module
 from importlib.metadata import version
 
+import polars_imb  # noqa: F401  (registers df.imb for every suite)
+
 SUITES = ["labels", "scores", "vdm", "arrays", "uncertainty", "scale", "cluster", "survey"]
 PACKAGES = [
     "polars",

@@ -1,10 +1,11 @@
 """What a Dask cluster costs on one machine, and how little leaves its workers."""
 
+import pickle
 import tempfile
 from pathlib import Path
 
 import polars as pl
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, WorkerPlugin
 
 import polars_imb as imb
 from benchmarks.data import predictions
@@ -14,19 +15,30 @@ COLUMNS = ["segment", "y", "pred"]
 FILES = 20
 
 
+class Scales(WorkerPlugin):
+    """Weighs every result that a worker makes: no more than that can leave it."""
+
+    name = "scales"
+
+    def setup(self, worker):
+        self.worker, worker.made = worker, 0
+
+    def transition(self, key, start, finish, **details):
+        if (start, finish) == ("executing", "memory"):
+            self.worker.made += len(pickle.dumps(self.worker.data[key]))
+
+
 class Traffic:
-    name = "data that leaves each worker"
+    name = "most data that can leave each worker"
 
     def __init__(self, client, paths):
         self.client, self.paths = client, paths
 
-    def sent(self):
-        return self.client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total)
-
     def run(self):
-        before = self.sent()
+        self.client.register_plugin(Scales())
         imb.dask.count(self.client, self.paths, COLUMNS)
-        sizes = ", ".join(f"{(size - before[w]) / 1e3:.0f} kB" for w, size in self.sent().items())
+        made = self.client.run(lambda dask_worker: dask_worker.made).values()
+        sizes = ", ".join(f"{size / 1e3:.0f} kB" for size in made)
         rows = predictions().select(COLUMNS).estimated_size("mb") * FILES
         print(f"{self.name}\n  {sizes}, for {rows:,.0f} MB of rows")
 

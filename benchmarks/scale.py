@@ -24,7 +24,19 @@ def jobs():
         billion = 10**9 // ROWS
         for name, copies, call, column in [
             (
-                "report, 1,000 segments",
+                "report, 1,000 segments x 2 classes",
+                billion,
+                "report('y', 'pred', group_by='segment')",
+                "support",
+            ),
+            (
+                "report, 20 segments x 10 classes",
+                billion,
+                "report('kind', 'guess', group_by=pl.col('segment') % 20)",
+                "support",
+            ),
+            (
+                "report, 1,000 segments x 10 classes",
                 billion,
                 "report('kind', 'guess', group_by='segment')",
                 "support",
@@ -45,6 +57,8 @@ def jobs():
             ("summary", 450, "summary('y', 'pred', metrics='tn')", "tn"),
         ]:
             yield Peak(f"{name}, {copies * ROWS:,} rows", times(copies, f"imb.{call}", column), 500)
+        bare = times(billion, "group_by('segment', 'kind', 'guess').len().sort(pl.all())", "len")
+        yield Peak("a bare group-by of the same 1,000 segments x 10 classes", bare, 500)
         for copies in (5, 50):
             call = "filter(pl.col('f00') > 0).imb.vdm_table(pl.all(), 'y')"
             name = f"vdm_table after a filter, 20 features, {copies * 2}M rows"

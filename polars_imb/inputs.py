@@ -31,6 +31,11 @@ def struct(fields: Mapping[str, pl.Expr]) -> pl.Expr:
     return pl.struct(field.alias(name) for name, field in fields.items())
 
 
+def count_true(condition: pl.Expr) -> pl.Expr:
+    """A Boolean sum wraps at 2^32, and a cast to Int64 costs five times as much as this."""
+    return pl.when(condition).then(pl.lit(1, pl.Int8)).otherwise(0).sum()
+
+
 def listed(values: Columns) -> Sequence[Column]:
     return values if isinstance(values, list | tuple) else [cast("Column", values)]
 

@@ -26,6 +26,8 @@ from polars_imb.weights import Weight
 _KEY = "key:"
 #: Below this many rows, starting the streaming engine costs more than it saves.
 STREAMING_ROWS = 100_000
+_QUICK_TO_PLAN = pl.QueryOptFlags.none(simplify_expression=True)
+_NO_SHARED_ROWS = pl.QueryOptFlags(comm_subplan_elim=False)
 
 
 def per_segment(
@@ -71,11 +73,8 @@ def collect(plan: pl.LazyFrame | pl.DataFrame, rows: int | None) -> pl.DataFrame
     if isinstance(plan, pl.DataFrame):
         return plan
     if rows is None or rows >= STREAMING_ROWS:
-        return plan.collect(engine="streaming")
+        return plan.collect(engine="streaming", optimizations=_NO_SHARED_ROWS)
     return plan.collect(engine="in-memory", optimizations=_QUICK_TO_PLAN)
-
-
-_QUICK_TO_PLAN = pl.QueryOptFlags.none(simplify_expression=True)
 
 
 class Query(Generic[Frame]):
@@ -114,7 +113,7 @@ class Query(Generic[Frame]):
     def rows(self, *inputs: Input) -> pl.LazyFrame:
         """The keys, and each input under the name of its argument."""
         source = self.source
-        if self._branch is not None and isinstance(self.frame, pl.LazyFrame):
+        if self._branch is not None and self.is_lazy:
             source = own_scan(source, inputs[0].values, self._branch)
             self._branch += 1
         return source.select(*self._key_exprs, *(i.values.alias(i.argument) for i in inputs))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from polars_imb.checks import Fault, missing_fault
-from polars_imb.inputs import Input, is_number
+from polars_imb.inputs import Input, count_true, is_number
 
 
 @dataclass(frozen=True)
@@ -47,22 +47,18 @@ class Weight:
         return {
             "count": self.wide.sum(),
             "lightest": self.source.values.min().cast(pl.Float64),
-            "unweighed": self.source.missing.cast(pl.Int64).sum(),
+            "unweighed": count_true(self.source.missing),
         }
 
     def faults(self, *, tallied: bool, ignore_nulls: bool) -> list[Fault]:
         """Checks on a table made by `tally`, or else on the rows."""
-        tally = self.tally()
+        total, lightest, has_missing = self.wide.sum(), self.source.values.min(), None
         if tallied:
-            tally = {
-                "count": pl.col("count").sum(),
-                "lightest": pl.col("lightest").min(),
-                "unweighed": pl.col("unweighed").sum(),
-            }
-        total = tally["count"]
+            total, lightest = pl.col("count").sum(), pl.col("lightest").min()
+            has_missing = pl.col("unweighed").sum() > 0
         faults = [
             Fault(
-                tally["lightest"] < 0,
+                lightest.cast(pl.Float64) < 0,
                 f"{self.source} has negative values; weights must be 0 or more",
             ),
             Fault(
@@ -77,7 +73,7 @@ class Weight:
         ]
         if ignore_nulls:
             return faults
-        return [missing_fault(self.source, tally["unweighed"] > 0), *faults]
+        return [missing_fault(self.source, has_missing), *faults]
 
 
 def counted_rows(

@@ -302,3 +302,11 @@ def test_the_estimator_refuses_what_it_cannot_measure():
     ]:
         with pytest.raises(ValueError, match=sentence):
             vdm.pairwise(rows)
+
+
+def test_long_numpy_strings_are_decoded_rightly():
+    y, p = np.random.default_rng(0).choice(["é", "", "zebra", "a"], (2, 3000))
+    ours, theirs = (
+        m.classification_report_imbalanced(y[::2], p[:1500]) for m in (arrays, imblearn)
+    )
+    assert ours == theirs

@@ -5,11 +5,26 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
+from numpy.typing import NDArray
 
 from polars_imb.inputs import is_number, is_text
 
 #: A list, or a NumPy, pandas, Arrow or Polars array.
 ArrayLike: TypeAlias = Any
+
+
+def _to_enum(values: NDArray[np.str_]) -> pl.Series:
+    """Decode each distinct string once: NumPy's are slow to read one by one."""
+    data = pa.py_buffer(np.ascontiguousarray(values).view(np.uint8))
+    raw = pa.FixedSizeBinaryArray.from_buffers(
+        pa.binary(values.itemsize), len(values), [None, data]
+    )
+    coded = raw.dictionary_encode()
+    distinct = np.frombuffer(
+        coded.dictionary.buffers()[1], values.dtype, len(coded.dictionary)
+    ).tolist()
+    return pl.Series(distinct, dtype=pl.Enum(distinct)).gather(pl.Series(coded.indices))
 
 
 def _to_series(values: ArrayLike, name: str) -> pl.Series:
@@ -24,6 +39,8 @@ def _to_series(values: ArrayLike, name: str) -> pl.Series:
                 "so give one label per row"
             )
         values = values.ravel()
+    if isinstance(values, np.ndarray) and values.dtype.kind == "U" and len(values) > 1000:
+        return _to_enum(values).alias(name)
     if isinstance(values, np.ndarray) and values.dtype == object:
         values = values.tolist()
     try:

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from polars_imb.inputs import element, is_number
-from polars_imb.labels.cells import LABELS, cell, count_true
+from polars_imb.inputs import count_true, element, is_number
+from polars_imb.labels.cells import LABELS, cell
 from polars_imb.labels.task import Predictions
 from polars_imb.weights import Weight, among, only
 
@@ -12,7 +12,9 @@ def _weighted(truth: pl.Expr, prediction: pl.Expr, weight: Weight, rows: pl.Expr
     inside = Weight(weight.source.at(element("count")))
     total = inside.narrow(inside.wide.sum())
     summed = cell(element("y_true").first(), element("y_pred").first(), total)
-    weighted = only(cell(truth, prediction, weight.source.values), rows).implode()
+    weighted = cell(
+        only(truth, rows), only(prediction, rows), only(weight.source.values, rows)
+    ).implode()
     return weighted.list.eval(summed.over(*map(element, LABELS), mapping_strategy="explode"))
 
 
@@ -29,7 +31,10 @@ def cell_list(columns: Predictions, rows: pl.Expr | None) -> pl.Expr:
     # Hashing pairs is slow, so only the misses pay for it. Hits need one label; and (0, 0),
     # which is most rows of imbalanced data, needs only a sum of bits.
     count, is_hit = element("count").cast(pl.Int64), truth == prediction
-    misses = pl.struct(y_true=truth, y_pred=prediction).filter(among(~is_hit, rows)).alias("pair")
+    is_miss = among(~is_hit, rows)  # columns filter four times as fast as their struct does
+    misses = pl.struct(y_true=truth.filter(is_miss), y_pred=prediction.filter(is_miss)).alias(
+        "pair"
+    )
     lists = [_counted(misses, element("pair").struct.with_fields(count=count))]
     if is_number(dtype):
         zero, is_zero = pl.lit(0).cast(dtype), ~truth if dtype == pl.Boolean else truth == 0

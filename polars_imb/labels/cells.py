@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_imb.checks import Fault
 from polars_imb.dense import dense_tally
-from polars_imb.inputs import is_number
+from polars_imb.inputs import count_true, is_number
 from polars_imb.labels.task import Predictions
 from polars_imb.query import STREAMING_ROWS, Query, collect, tally
 from polars_imb.weights import counted_cells
@@ -19,11 +19,6 @@ _GLANCE = 1000  # rows that are tried first, to spare other labels a wasted pass
 
 def cell(truth: pl.Expr, prediction: pl.Expr, count: pl.Expr) -> pl.Expr:
     return pl.struct(y_true=truth, y_pred=prediction, count=count)
-
-
-def count_true(condition: pl.Expr) -> pl.Expr:
-    """A Boolean sum wraps at 2^32, and a cast to Int64 costs five times as much as this."""
-    return pl.when(condition).then(pl.lit(1, pl.Int8)).otherwise(0).sum()
 
 
 @lru_cache(maxsize=64)

@@ -4,10 +4,18 @@ import polars as pl
 
 from polars_imb.checks import guarded
 from polars_imb.formulas import Metric, Options, Table
-from polars_imb.inputs import Column, Input, broadcast, element, expressions, struct, with_inputs
+from polars_imb.inputs import (
+    Column,
+    Input,
+    broadcast,
+    count_true,
+    element,
+    expressions,
+    struct,
+    with_inputs,
+)
 from polars_imb.labels.averages import Averager
 from polars_imb.labels.cell_list import cell_list
-from polars_imb.labels.cells import count_true
 from polars_imb.labels.classes import class_list
 from polars_imb.labels.task import Predictions, Task
 from polars_imb.weights import among, counted_rows

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 import polars as pl
+import polars.selectors as cs
 
 from polars_imb.inputs import Getter, element, struct
 from polars_imb.query import Query, per_segment
@@ -22,7 +23,7 @@ from polars_imb.weights import only
 Detail: TypeAlias = Literal["all", "steps", "area"]
 
 
-def _ends_tie(values: pl.Expr) -> pl.Expr:
+def ends_tie(values: pl.Expr) -> pl.Expr:
     return values.ne_missing(values.shift(-1))
 
 
@@ -39,18 +40,22 @@ def _bare_curve(get: Getter, detail: Detail) -> dict[str, pl.Expr]:
         return values.search_sorted(threshold, side, descending=True).cast(pl.Int64)
 
     curve = {"threshold": threshold, "tp": place(hits, "right")}
-    if detail == "all":
-        return {**curve, "flagged": pl.int_range(1, scores.len() + 1), "is_end": _ends_tie(scores)}
+    if detail == "all":  # each row's number is its `flagged`, which `exact_counts` adds
+        return {**curve, "is_end": ends_tie(scores)}
     curve["flagged"] = place(scores, "right")
     if detail == "area":
         curve["fp_above"] = place(scores, "left") - place(hits, "left")
     return curve
 
 
-def _weighted_curve(get: Getter) -> dict[str, pl.Expr]:
+def _weighted_curve(get: Getter, detail: Detail) -> dict[str, pl.Expr]:
     score, is_positive, weight = get("score"), get("is_positive"), get("weight")
     tp, fp = ((weight * is_in).cum_sum() for is_in in (is_positive, ~is_positive))
-    return {"threshold": score, "tp": tp, "fp": fp, "is_end": _ends_tie(score)}
+    is_end = ends_tie(score)
+    if detail == "steps":  # a lone negative is no step, unless it is the first or the last row
+        is_plain = ~is_positive & (score != score.shift(1)) & score.shift(-1).is_not_null()
+        is_end &= ~is_plain.fill_null(False)
+    return {"threshold": score, "tp": tp, "fp": fp, "is_end": is_end}
 
 
 @dataclass(frozen=True)
@@ -79,7 +84,7 @@ class Curve:
             lists = pl.list(struct(_bare_lists(**columns)))
             return lists.list.eval(packed(_bare_curve(element, self.detail)))
         by_score = struct(columns).sort_by(columns["score"], descending=True)
-        return by_score.implode().list.eval(packed(_weighted_curve(element)))
+        return by_score.implode().list.eval(packed(_weighted_curve(element, self.detail)))
 
     def from_rows(
         self, query: Query[Any], rows: pl.LazyFrame
@@ -89,15 +94,15 @@ class Curve:
             rows = rows.filter(self.scores.rows)
         rows = rows.select(*query.keys, **self._columns)
         if self.scores.weight:  # a frame sorts much faster than a list does
-            return rows.sort("score", descending=True), _weighted_curve(pl.col)
+            return rows.sort("score", descending=True), _weighted_curve(pl.col, self.detail)
         lists = per_segment(rows, query.keys, **_bare_lists(pl.col("score"), pl.col("is_positive")))
         return lists, _bare_curve(pl.col, self.detail)
 
 
 def packed(curve: dict[str, pl.Expr]) -> pl.Expr:
     """A curve as one struct, without the rows inside ties."""
-    rows = struct({name: values for name, values in curve.items() if name != "is_end"})
-    return rows.filter(curve["is_end"]) if "is_end" in curve else rows
+    ends = curve.get("is_end")
+    return struct({name: only(values, ends) for name, values in curve.items() if name != "is_end"})
 
 
 def without_ties(table: pl.LazyFrame, curve: dict[str, pl.Expr]) -> pl.LazyFrame:
@@ -118,14 +123,18 @@ def exact_counts(query: Query[Any], source: Scores, detail: Detail) -> pl.LazyFr
     zero = pl.lit(0, pl.Float64 if scores.weight and scores.weight.is_float else pl.Int64)
     start = {"threshold": pl.lit(math.inf, scores.score.dtype), "is_end": pl.lit(True)}
     start = {name: start.get(name, zero) for name in columns}
+    is_numbered = detail == "all" and not scores.weight
     if query.keys:
         lists = table.group_by(query.keys).agg(**{n: start[n].append(columns[n]) for n in columns})
-        last = pl.col(*columns).list.last().name.prefix("last:")
-        table = query.sorted(lists).with_columns(last).explode(*columns)
+        if is_numbered:
+            lists = lists.with_columns(flagged=pl.int_ranges(pl.col("tp").list.len()))
+        each = ~cs.by_name(query.keys)
+        last = each.as_expr().list.last().name.prefix("last:")
+        table = query.sorted(lists).with_columns(last).explode(each - cs.starts_with("last:"))
     else:
         table = pl.concat([pl.LazyFrame().select(**start), table.select(**columns)])
-        if detail == "all" and not scores.weight:  # the same numbers, but they stream
-            table = table.drop("flagged").with_row_index("flagged")
+        if is_numbered:
+            table = table.with_row_index("flagged")
     get = curve.reader(pl.col)
     total = curve.reader(lambda name: pl.col(f"last:{name}") if query.keys else pl.col(name).last())
     return (

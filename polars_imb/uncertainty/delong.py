@@ -6,51 +6,59 @@ from typing import Any
 
 import polars as pl
 
-from polars_imb.formulas import METRICS, Options, Table
 from polars_imb.inputs import Column, Label
 from polars_imb.query import Query, collect, per_segment, within
 from polars_imb.scores.columns import Scores
+from polars_imb.scores.ranked import ends_tie
 from polars_imb.uncertainty.study import Study
 from polars_imb.uncertainty.wilson import wilson
 from polars_imb.weights import counted_rows
 
 _IS_POSITIVE, _WEIGHT = pl.col("is_positive"), pl.col("weight")
-_CLASSES = {"tp": _IS_POSITIVE, "fp": ~_IS_POSITIVE}
 
 
 def _with_placements(rows: pl.LazyFrame, model: str, keys: Sequence[str]) -> pl.LazyFrame:
-    """Replace each score by its placement: the share of the other class that it ranks rightly."""
+    """Replace each score by the weight of the other class above it; a tie counts as half."""
     score = pl.col(model)
-    sums = {
-        name: pl.lit(0.0).append((_WEIGHT * is_in).cum_sum()) for name, is_in in _CLASSES.items()
-    }
-    tie = {side: score.search_sorted(score, side, descending=True) for side in ("left", "right")}
-    rows = rows.sort(model, descending=True).with_columns(
-        **{side: within(place, keys) for side, place in tie.items()}
-    )
-    ends = {
-        name: within(pl.struct(above=total.gather("left"), reached=total.gather("right")), keys)
-        for name, total in sums.items()
-    }
-    curve = {
-        "tp": pl.col("tp").struct.field("reached"),
-        "tp_above": pl.col("tp").struct.field("above"),
-        "fp": pl.col("fp").struct.field("reached"),
-        "fp_above": pl.col("fp").struct.field("above"),
-    }
-    share = {
-        name: (pl.col(name) + pl.col(f"{name}_above")) / (2 * within(pl.col(name).last(), keys))
-        for name in _CLASSES
-    }
-    area = METRICS["roc_auc"](Table(pl.col, Options(), binary=False))
+    classes = {"tp": _WEIGHT * _IS_POSITIVE, "fp": _WEIGHT * ~_IS_POSITIVE}
+
+    def above(name: str) -> pl.Expr:
+        before = pl.when(score.ne_missing(score.shift())).then(pl.col(name).shift(fill_value=0))
+        through = pl.when(ends_tie(score)).then(name)
+        return (before.forward_fill() + through.backward_fill()) / 2
+
+    placement = pl.when(_IS_POSITIVE).then(above("fp")).otherwise(above("tp"))
     return (
-        rows.with_columns(**ends)
-        .with_columns(**curve)
-        .with_columns(
-            pl.when(_IS_POSITIVE).then(1 - share["fp"]).otherwise(share["tp"]).alias(model),
-            within(area, keys).alias(f"auc:{model}"),
+        rows.sort(model, descending=True)
+        .with_columns(**{name: within(own.cum_sum(), keys) for name, own in classes.items()})
+        .with_columns(within(placement, keys).alias(model))
+        .drop(*classes)
+    )
+
+
+def _class_sums(
+    rows: pl.LazyFrame, keys: Sequence[str], models: Sequence[str], study: Study
+) -> pl.LazyFrame:
+    """For each class of each segment: its weight, its mean placements, and their noise."""
+    by = [*keys, "is_positive"]
+    means = rows.group_by(by).agg(
+        _WEIGHT.sum().alias("total"),
+        *(
+            ((pl.col(model) * _WEIGHT).sum() / _WEIGHT.sum()).alias(f"mean:{model}")
+            for model in models
+        ),
+    )
+    first, *others = (pl.col(model) - pl.col(f"mean:{model}") for model in models)
+    gap = first - others[0] if others else first
+    spread = _WEIGHT * _WEIGHT if study.is_sampled else _WEIGHT
+    return (
+        rows.join(means, on=by, nulls_equal=True)
+        .group_by(by)
+        .agg(
+            pl.col("total", "^mean:.*$").first(),
+            spread=spread.sum(),
+            squares=(spread * gap * gap).sum(),
         )
-        .drop(*curve, *tie)
     )
 
 
@@ -80,33 +88,28 @@ def _areas(
     weight = first.weight.as_count.cast(pl.Float64) if first.weight else pl.lit(1.0)
     rows = rows.select(*query.keys, *models, is_positive=first.is_positive, weight=weight)
     for model in models:
-        rows = query.shared(_with_placements(rows, model, query.keys))
+        rows = _with_placements(rows, model, query.keys)
+    classes = _class_sums(collect(rows, None).lazy(), query.keys, list(models), study)
 
-    a, *others = map(pl.col, models)
-    gap = (a - others[0] if others else a) - pl.col("mean")
-    mean = pl.col(f"auc:{next(iter(models))}")
-    if others:
-        mean -= pl.col(f"auc:{list(models)[1]}")
-    spread = _WEIGHT**2 if study.is_sampled else _WEIGHT
-    sums = {}
-    for name, is_in in _CLASSES.items():
-        sums[name] = (_WEIGHT * is_in).sum()
-        sums[f"{name}_spread"] = (spread * is_in).sum()
-        sums[f"{name}_squares"] = (spread * gap**2 * is_in).sum()
-    areas = (pl.col(f"auc:{model}").first() for model in models)
-    totals = per_segment(rows.with_columns(mean=mean), query.keys, *areas, **sums)
-    sizes = {name: pl.col(name) ** 2 / pl.col(f"{name}_spread") for name in _CLASSES}
-    variance = sum(
-        pl.col(f"{name}_squares") / pl.col(name) ** 2 * size / (size - 1)
-        for name, size in sizes.items()
-    )
-    smaller = pl.min_horizontal(size.fill_nan(0) for size in sizes.values())
-    totals = totals.with_columns(
+    total, size = pl.col("total"), pl.col("total") ** 2 / pl.col("spread")
+    other = total.reverse()  # the other class's weight, as a segment has at most two rows
+    variance = (pl.col("squares") / (total * other) ** 2 * size / (size - 1)).sum()
+    has_both = pl.len() == 2
+    # The AUC is the share of positives above a negative, on average.
+    areas = {
+        f"auc:{model}": pl.when(has_both).then(
+            (pl.col(f"mean:{model}") / other).filter(~_IS_POSITIVE).first().clip(0, 1)
+        )
+        for model in models
+    }
+    return per_segment(
+        collect(classes, None).lazy(),
+        query.keys,
+        **areas,
         metric=pl.lit("roc_auc"),
-        error=pl.when(smaller > 1 + 1e-9).then(variance).sqrt(),
-        smaller=smaller,
+        error=pl.when(has_both & (size.min() > 1 + 1e-9)).then(variance.sqrt()),
+        smaller=size.min(),
     )
-    return collect(totals, None).lazy()
 
 
 _HAS_SPREAD = pl.col("error") > 1e-12
