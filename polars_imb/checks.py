@@ -32,6 +32,14 @@ def guarded(value: pl.Expr, faults: Sequence[Fault]) -> pl.Expr:
     return pl.when(passes(faults)).then(value) if faults else value
 
 
+def guarded_scalar(value: pl.Expr, faults: Sequence[Fault]) -> pl.Expr:
+    """A checked aggregation that is finished before it is spread over any rows.
+
+    Without the last reduction, `with_columns` repeats its inner lists for every row.
+    """
+    return guarded(value, faults).first()
+
+
 def raise_first(table: pl.DataFrame, faults: Sequence[Fault]) -> None:
     """Run the checks now, so that eager calls raise a plain ValueError."""
     if faults and table.select(pl.any_horizontal(fault.found for fault in faults)).item():

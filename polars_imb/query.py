@@ -125,7 +125,7 @@ class Query(Generic[Frame]):
     def checked(self, counts: pl.LazyFrame | pl.DataFrame, faults: Sequence[Fault]) -> pl.LazyFrame:
         """Counts that passed the checks, and can feed several branches from one scan."""
         if self.is_lazy:
-            return (counts.lazy().filter(passes(faults)) if faults else counts.lazy()).cache()
+            return (counts.lazy().filter(passes(faults).all()) if faults else counts.lazy()).cache()
         table = collect(counts, self.height)
         raise_first(table, faults)
         self._largest = max(self._largest, table.height)

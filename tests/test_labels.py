@@ -299,6 +299,7 @@ def test_expressions_work_in_every_context(run, expr):
 
     blocks = [df[i : i + 6].select(expr).item() for i in range(0, 24, 6)]
     windows = [df[max(i - 5, 0) : i + 1].select(expr).item() for i in range(24)]
+    assert values(lambda f: f.with_columns(expr)) == approx([df.select(expr).item()] * 24)
     assert values(lambda f: f.group_by_dynamic("t", every="6i").agg(expr)) == approx(blocks)
     assert values(lambda f: f.select(expr.over(pl.col("t") // 6)))[::6] == approx(blocks)
     assert values(lambda f: f.rolling("t", period="6i").agg(expr)) == approx(windows)

@@ -112,10 +112,9 @@ def count(
     Examples
     --------
     >>> from distributed import Client
-    >>> path = getfixture("tmp_path") / "predictions.parquet"
-    >>> pl.DataFrame({"y": [0, 0, 1], "pred": [0, 0, 1]}).write_parquet(path)
+    >>> pl.DataFrame({"y": [0, 0, 1], "pred": [0, 0, 1]}).write_parquet("predictions.parquet")
     >>> with Client(processes=False, host="127.0.0.1", dashboard_address=None) as client:
-    ...     imb.dask.count(client, path, ["y", "pred"]).rows()
+    ...     imb.dask.count(client, "predictions.parquet", ["y", "pred"]).rows()
     [(0, 0, 2), (1, 1, 1)]
     """
     require("distributed", extra="dask")

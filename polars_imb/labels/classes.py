@@ -89,7 +89,7 @@ def class_list(cells: pl.Expr, columns: Predictions) -> pl.Expr:
     sums = {name: element(name).sum() for name in shares[0] if name != "label"}
     summed = struct({"label": element("label").first(), **sums})
     return (
-        cells.list.eval(pl.concat(struct(share) for share in shares))
+        pl.concat_list(cells.list.eval(struct(share)) for share in shares)
         .list.eval(summed.over(element("label"), mapping_strategy="explode"))
         .list.eval(pl.element().struct.with_fields(**_completed(columns, element, ())))
     )

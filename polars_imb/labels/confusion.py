@@ -56,6 +56,17 @@ def confusion(
     --------
     >>> df = pl.DataFrame({"y": [0, 0, 0, 0, 1, 1], "pred": [0, 0, 0, 1, 1, 0]})
     >>> df.imb.confusion("y", "pred", normalize="true")
+    shape: (4, 4)
+    ┌────────┬────────┬───────┬───────┐
+    │ y_true ┆ y_pred ┆ count ┆ share │
+    │ ---    ┆ ---    ┆ ---   ┆ ---   │
+    │ i64    ┆ i64    ┆ i64   ┆ f64   │
+    ╞════════╪════════╪═══════╪═══════╡
+    │ 0      ┆ 0      ┆ 3     ┆ 0.75  │
+    │ 0      ┆ 1      ┆ 1     ┆ 0.25  │
+    │ 1      ┆ 0      ┆ 1     ┆ 0.5   │
+    │ 1      ┆ 1      ┆ 1     ┆ 0.5   │
+    └────────┴────────┴───────┴───────┘
     """
     if normalize is not None and normalize not in _SHARED_WITH:
         raise ValueError(f"normalize must be 'true', 'pred', 'all' or None; got {normalize!r}")

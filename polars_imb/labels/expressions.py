@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from polars_imb.checks import guarded
+from polars_imb.checks import guarded, guarded_scalar
 from polars_imb.formulas import Metric, Options, Table
 from polars_imb.inputs import (
     Column,
@@ -52,11 +52,10 @@ def aggregation(
         rows = counted_rows(
             [columns.truth, columns.prediction], columns.weight, ignore_nulls=ignore_nulls
         )
-        if columns.is_binary:
-            value = _binary(metric, options, columns, rows)
-        else:
-            classes = class_list(cell_list(columns, rows), columns)
-            value = classes.list.agg(Averager(columns, element, options)(metric))
-        return guarded(value, columns.faults(rows, tallied=False))
+        faults = columns.faults(rows, tallied=False)
+        if columns.is_binary:  # with no reduction round it, so that a group-by still streams
+            return guarded(_binary(metric, options, columns, rows), faults)
+        classes = class_list(cell_list(columns, rows), columns)
+        return guarded_scalar(classes.list.agg(Averager(columns, element, options)(metric)), faults)
 
     return with_inputs(broadcast(expressions(y_true=y_true, y_pred=y_pred, weight=weight)), build)

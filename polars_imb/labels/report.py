@@ -68,6 +68,16 @@ def report(
     --------
     >>> df = pl.DataFrame({"y": [0, 0, 0, 0, 1, 1], "pred": [0, 0, 0, 1, 1, 0]})
     >>> df.imb.report("y", "pred", metrics=["precision", "recall", "iba"])
+    shape: (3, 5)
+    ┌─────────────┬───────────┬──────────┬──────────┬─────────┐
+    │ label       ┆ precision ┆ recall   ┆ iba      ┆ support │
+    │ ---         ┆ ---       ┆ ---      ┆ ---      ┆ ---     │
+    │ str         ┆ f64       ┆ f64      ┆ f64      ┆ i64     │
+    ╞═════════════╪═══════════╪══════════╪══════════╪═════════╡
+    │ 0           ┆ 0.75      ┆ 0.75     ┆ 0.384375 ┆ 4       │
+    │ 1           ┆ 0.5       ┆ 0.5      ┆ 0.365625 ┆ 2       │
+    │ avg / total ┆ 0.666667  ┆ 0.666667 ┆ 0.378125 ┆ 6       │
+    └─────────────┴───────────┴──────────┴──────────┴─────────┘
     """
     query = Query(frame, group_by, weight, ignore_nulls)
     options = Options(alpha=alpha, beta=beta, zero_division=zero_division)

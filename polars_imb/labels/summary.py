@@ -99,6 +99,15 @@ def summary(
     >>> df = pl.DataFrame({"site": list("aaabbb"), "y": [0, 1, 1, 0, 0, 0], "pred": [0, 1, 0] * 2})
     >>> cost = (5 * pl.col("fn") + pl.col("fp")).alias("cost")
     >>> df.imb.summary("y", "pred", group_by="site", metrics=["recall", "specificity", cost])
+    shape: (2, 5)
+    ┌──────┬───────┬────────┬─────────────┬──────┐
+    │ site ┆ count ┆ recall ┆ specificity ┆ cost │
+    │ ---  ┆ ---   ┆ ---    ┆ ---         ┆ ---  │
+    │ str  ┆ i64   ┆ f64    ┆ f64         ┆ i64  │
+    ╞══════╪═══════╪════════╪═════════════╪══════╡
+    │ a    ┆ 3     ┆ 0.5    ┆ 1.0         ┆ 5    │
+    │ b    ┆ 3     ┆ null   ┆ 0.666667    ┆ 1    │
+    └──────┴───────┴────────┴─────────────┴──────┘
     """
     query = Query(frame, group_by, weight, ignore_nulls)
     if metrics is None:

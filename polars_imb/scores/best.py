@@ -129,6 +129,14 @@ def best_threshold(
     >>> df = pl.DataFrame({"y": [1, 0, 1, 1, 0, 0], "score": [0.9, 0.8, 0.7, 0.6, 0.5, 0.4]})
     >>> floor = pl.col("recall") >= 0.6
     >>> df.imb.best_threshold("y", "score", maximize="precision", where=floor, metrics="recall")
+    shape: (1, 7)
+    ┌───────────┬─────┬─────┬─────┬─────┬────────┬───────────┐
+    │ threshold ┆ tp  ┆ fp  ┆ fn  ┆ tn  ┆ recall ┆ precision │
+    │ ---       ┆ --- ┆ --- ┆ --- ┆ --- ┆ ---    ┆ ---       │
+    │ f64       ┆ i64 ┆ i64 ┆ i64 ┆ i64 ┆ f64    ┆ f64       │
+    ╞═══════════╪═════╪═════╪═════╪═════╪════════╪═══════════╡
+    │ 0.6       ┆ 3   ┆ 1   ┆ 0   ┆ 2   ┆ 1.0    ┆ 0.75      │
+    └───────────┴─────┴─────┴─────┴─────┴────────┴───────────┘
     """
     query = Query(frame, group_by, weight, ignore_nulls)
     options = Options(alpha=alpha, beta=beta, zero_division=zero_division)

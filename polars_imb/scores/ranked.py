@@ -34,7 +34,9 @@ def _bare_lists(score: pl.Expr, is_positive: pl.Expr) -> dict[str, pl.Expr]:
 
 def _bare_curve(get: Getter, detail: Detail) -> dict[str, pl.Expr]:
     scores, hits = (get(name).explode(empty_as_null=False) for name in ("scores", "hits"))
-    threshold = scores if detail == "all" else pl.concat([scores.head(1), hits, scores.tail(1)])
+    ends = get("scores").list
+    steps = pl.concat_list(ends.head(1), get("hits"), ends.tail(1)).explode(empty_as_null=False)
+    threshold = scores if detail == "all" else steps
 
     def place(values: pl.Expr, side: Literal["left", "right"]) -> pl.Expr:
         return values.search_sorted(threshold, side, descending=True).cast(pl.Int64)
@@ -125,7 +127,8 @@ def exact_counts(query: Query[Any], source: Scores, detail: Detail) -> pl.LazyFr
     start = {name: start.get(name, zero) for name in columns}
     is_numbered = detail == "all" and not scores.weight
     if query.keys:
-        lists = table.group_by(query.keys).agg(**{n: start[n].append(columns[n]) for n in columns})
+        lists = table.group_by(query.keys).agg(**columns)
+        lists = lists.with_columns(**{name: pl.concat_list(start[name], name) for name in columns})
         if is_numbered:
             lists = lists.with_columns(flagged=pl.int_ranges(pl.col("tp").list.len()))
         each = ~cs.by_name(query.keys)

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from polars_imb.checks import guarded
+from polars_imb.checks import guarded_scalar
 from polars_imb.formulas import METRICS, Options, Table
 from polars_imb.inputs import (
     Column,
@@ -80,7 +80,7 @@ def aggregation(
         scores = Scores.of(inputs, positive, ignore_nulls=ignore_nulls)
         curve = Curve(scores, _detail([name]))
         area = curve.as_list().list.agg(_area(name, curve.reader(element)))
-        return guarded(area, scores.faults(scores.rows, tallied=False))
+        return guarded_scalar(area, scores.faults(scores.rows, tallied=False))
 
     arguments = broadcast(expressions(y_true=y_true, y_score=y_score, weight=weight))
     return with_inputs(arguments, build).alias(name)
@@ -126,6 +126,14 @@ def ranking(
     --------
     >>> df = pl.DataFrame({"y": ["ok", "fraud", "ok", "fraud"], "score": [0.1, 0.4, 0.6, 0.7]})
     >>> df.imb.ranking("y", "score", positive="fraud")
+    shape: (1, 4)
+    ┌───────────┬───────────┬─────────┬───────────────────┐
+    │ positives ┆ negatives ┆ roc_auc ┆ average_precision │
+    │ ---       ┆ ---       ┆ ---     ┆ ---               │
+    │ i64       ┆ i64       ┆ f64     ┆ f64               │
+    ╞═══════════╪═══════════╪═════════╪═══════════════════╡
+    │ 2         ┆ 2         ┆ 0.75    ┆ 0.833333          │
+    └───────────┴───────────┴─────────┴───────────────────┘
     """
     query = Query(frame, group_by, weight, ignore_nulls)
     last: list[str] = ["ignored"] if ignore_nulls else []

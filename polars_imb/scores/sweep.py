@@ -91,6 +91,17 @@ def sweep(
     --------
     >>> df = pl.DataFrame({"y": [0, 1, 0, 1], "score": [0.1, 0.4, 0.4, 0.7]})
     >>> df.imb.sweep("y", "score", metrics=["precision", "recall"])
+    shape: (4, 7)
+    ┌───────────┬─────┬─────┬─────┬─────┬───────────┬────────┐
+    │ threshold ┆ tp  ┆ fp  ┆ fn  ┆ tn  ┆ precision ┆ recall │
+    │ ---       ┆ --- ┆ --- ┆ --- ┆ --- ┆ ---       ┆ ---    │
+    │ f64       ┆ i64 ┆ i64 ┆ i64 ┆ i64 ┆ f64       ┆ f64    │
+    ╞═══════════╪═════╪═════╪═════╪═════╪═══════════╪════════╡
+    │ inf       ┆ 0   ┆ 0   ┆ 2   ┆ 2   ┆ null      ┆ 0.0    │
+    │ 0.7       ┆ 1   ┆ 0   ┆ 1   ┆ 2   ┆ 1.0       ┆ 0.5    │
+    │ 0.4       ┆ 2   ┆ 1   ┆ 0   ┆ 1   ┆ 0.666667  ┆ 1.0    │
+    │ 0.1       ┆ 2   ┆ 2   ┆ 0   ┆ 0   ┆ 0.5       ┆ 1.0    │
+    └───────────┴─────┴─────┴─────┴─────┴───────────┴────────┘
     """
     query = Query(frame, group_by, weight, ignore_nulls)
     options = Options(alpha=alpha, beta=beta, zero_division=zero_division)

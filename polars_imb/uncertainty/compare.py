@@ -70,6 +70,14 @@ def compare(
     >>> df = pl.DataFrame({"y": [1, 0] * 20, "new": [1, 0] * 20, "old": [1, 0, 0, 0] * 10})
     >>> result = df.imb.compare("y", "new", "old", metrics=["recall"])
     >>> result.select("a", "b", "difference", is_real=pl.col("p_value") < 0.05)
+    shape: (1, 4)
+    ┌─────┬─────┬────────────┬─────────┐
+    │ a   ┆ b   ┆ difference ┆ is_real │
+    │ --- ┆ --- ┆ ---        ┆ ---     │
+    │ f64 ┆ f64 ┆ f64        ┆ bool    │
+    ╞═════╪═════╪════════════╪═════════╡
+    │ 1.0 ┆ 0.5 ┆ 0.5        ┆ true    │
+    └─────┴─────┴────────────┴─────────┘
     """
     query = Query(to_lazy(frame), group_by, weight, ignore_nulls, at_once=True)
     query.reserve(_COLUMNS)

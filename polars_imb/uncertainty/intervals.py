@@ -70,6 +70,15 @@ def intervals(
     --------
     >>> df = pl.DataFrame({"y": [1, 1, 0, 0, 0], "pred": [1, 1, 1, 0, 0]})
     >>> df.imb.intervals("y", "pred", metrics=["recall", "precision"])
+    shape: (2, 4)
+    ┌───────────┬──────────┬─────────┬──────────┐
+    │ metric    ┆ estimate ┆ lower   ┆ upper    │
+    │ ---       ┆ ---      ┆ ---     ┆ ---      │
+    │ str       ┆ f64      ┆ f64     ┆ f64      │
+    ╞═══════════╪══════════╪═════════╪══════════╡
+    │ recall    ┆ 1.0      ┆ 0.34238 ┆ 1.0      │
+    │ precision ┆ 0.666667 ┆ 0.20766 ┆ 0.938508 │
+    └───────────┴──────────┴─────────┴──────────┘
     """
     query = Query(to_lazy(frame), group_by, weight, ignore_nulls, at_once=True)
     query.reserve(_COLUMNS)

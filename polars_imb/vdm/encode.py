@@ -111,6 +111,17 @@ def vdm_encode(
     --------
     >>> train = pl.DataFrame({"colour": ["red"] * 4, "apple": [1, 1, 1, 0], "week": [1, 1, 2, 2]})
     >>> train.imb.vdm_encode(["colour"], "apple", folds="week")
+    shape: (4, 5)
+    ┌────────┬───────┬──────┬────────────┬────────────┐
+    │ colour ┆ apple ┆ week ┆ colour_p_0 ┆ colour_p_1 │
+    │ ---    ┆ ---   ┆ ---  ┆ ---        ┆ ---        │
+    │ str    ┆ i64   ┆ i64  ┆ f64        ┆ f64        │
+    ╞════════╪═══════╪══════╪════════════╪════════════╡
+    │ red    ┆ 1     ┆ 1    ┆ 0.5        ┆ 0.5        │
+    │ red    ┆ 1     ┆ 1    ┆ 0.5        ┆ 0.5        │
+    │ red    ┆ 1     ┆ 2    ┆ 0.0        ┆ 1.0        │
+    │ red    ┆ 0     ┆ 2    ┆ 0.0        ┆ 1.0        │
+    └────────┴───────┴──────┴────────────┴────────────┘
     """
     check_smoothing(smoothing)
     fold_column = folds if isinstance(folds, str | pl.Expr) else None

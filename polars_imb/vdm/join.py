@@ -91,6 +91,15 @@ def vdm_join(
     >>> train = pl.DataFrame({"colour": ["red", "red", "red", "blue"], "apple": [1, 1, 0, 0]})
     >>> new = pl.DataFrame({"colour": ["red", "green"]})
     >>> new.imb.vdm_join(train.imb.vdm_table(["colour"], "apple"), unseen="prior")
+    shape: (2, 3)
+    ┌────────┬────────────┬────────────┐
+    │ colour ┆ colour_p_0 ┆ colour_p_1 │
+    │ ---    ┆ ---        ┆ ---        │
+    │ str    ┆ f64        ┆ f64        │
+    ╞════════╪════════════╪════════════╡
+    │ red    ┆ 0.333333   ┆ 0.666667   │
+    │ green  ┆ 0.5        ┆ 0.5        │
+    └────────┴────────────┴────────────┘
     """
     schema = to_lazy(frame).collect_schema()
     _, lookups = read_table(table, unseen)

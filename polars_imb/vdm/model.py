@@ -142,6 +142,16 @@ class VDM:
         --------
         >>> df = pl.DataFrame({"colour": ["red", "red", "blue"], "apple": [1, 0, 0]})
         >>> df.imb.fit_vdm(["colour"], "apple").neighbors(df, n_neighbors=1)
+        shape: (3, 3)
+        ┌─────┬──────────┬──────────┐
+        │ row ┆ neighbor ┆ distance │
+        │ --- ┆ ---      ┆ ---      │
+        │ i64 ┆ i64      ┆ f64      │
+        ╞═════╪══════════╪══════════╡
+        │ 0   ┆ 1        ┆ 0.0      │
+        │ 1   ┆ 0        ┆ 0.0      │
+        │ 2   ┆ 0        ┆ 1.0      │
+        └─────┴──────────┴──────────┘
         """
         from polars_imb.vdm.nearest import nearest
 

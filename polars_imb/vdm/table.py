@@ -112,6 +112,17 @@ def vdm_table(
     --------
     >>> df = pl.DataFrame({"colour": ["red", "red", "red", "blue"], "apple": [1, 1, 0, 0]})
     >>> df.imb.vdm_table(["colour"], "apple")
+    shape: (4, 5)
+    ┌─────────┬───────┬───────┬───────┬─────────────┐
+    │ feature ┆ value ┆ label ┆ count ┆ probability │
+    │ ---     ┆ ---   ┆ ---   ┆ ---   ┆ ---         │
+    │ str     ┆ str   ┆ i64   ┆ i64   ┆ f64         │
+    ╞═════════╪═══════╪═══════╪═══════╪═════════════╡
+    │ colour  ┆ blue  ┆ 0     ┆ 1     ┆ 1.0         │
+    │ colour  ┆ blue  ┆ 1     ┆ 0     ┆ 0.0         │
+    │ colour  ┆ red   ┆ 0     ┆ 1     ┆ 0.333333    │
+    │ colour  ┆ red   ┆ 1     ┆ 2     ┆ 0.666667    │
+    └─────────┴───────┴───────┴───────┴─────────────┘
     """
     check_smoothing(smoothing)
     query = Query(frame, None, weight, ignore_nulls)
