@@ -57,6 +57,15 @@ def jobs():
             yield race(f"{name}, {rows:,} rows, {kind}", CALLS[name], *columns, target)
     df = categories(1000)
     x, y = df.drop("y").to_numpy(), df["y"].to_numpy()
+
+    def fit(estimator):
+        return lambda: np.concatenate(estimator().fit(x, y).proba_per_class_)
+
+    yield Race(
+        "ValueDifferenceMetric, fit alone, 1,000 rows",
+        Entry(fit(arrays.ValueDifferenceMetric)),
+        {"imbalanced-learn": Entry(fit(ValueDifferenceMetric), target=1)},
+    )
     yield Race(
         "ValueDifferenceMetric, fit and pairwise, 1,000 rows",
         Entry(lambda: arrays.ValueDifferenceMetric().fit(x, y).pairwise(x)),

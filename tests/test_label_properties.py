@@ -208,3 +208,23 @@ def test_large_binary_frames_are_summed_to_the_same_counts(run, dtype):
 def test_a_large_frame_that_only_starts_binary_keeps_its_other_classes():
     df = pl.DataFrame({"y": [0] * 150_000 + [7, 7], "p": [1] * 150_000 + [7, 0]})
     assert imb.confusion(df, "y", "p").rows() == [(0, 1, 150_000), (7, 0, 1), (7, 7, 1)]
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        pl.col("g"),
+        pl.col("g").cast(pl.Int16),
+        pl.col("g") * 2**50,
+        pl.when(pl.col("g") > -500).then("g"),
+    ],
+    ids=["dense", "narrow", "too wide", "nulls"],
+)
+def test_counting_in_an_array_equals_a_group_by(key):
+    rng = np.random.default_rng(0)
+    g, y = rng.integers(-500, 500, 1_100_000), rng.integers(-2, 3, 1_100_000)
+    df = pl.DataFrame({"g": g, "y": y, "p": y > rng.integers(-2, 3, len(y))}).with_columns(key)
+    expected = df.group_by("g", y_true="y", y_pred="p").agg(count=pl.len().cast(pl.Int64))
+    assert_frame_equal(
+        imb.confusion(df, "y", "p", group_by="g"), expected.sort(pl.all(), nulls_last=True)
+    )

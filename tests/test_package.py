@@ -65,7 +65,7 @@ def test_the_namespace_shows_the_real_functions(frame):
         if first == "frame":
             assert list(inspect.signature(getattr(frame.imb, name)).parameters) == rest
     text = pydoc.render_doc(frame.imb.report, renderer=pydoc.plaintext)
-    assert "report(y_true" in text
+    assert "report(y_true" in "".join(text.split())
     assert "Judge each class against all others." in text
 
 

@@ -79,7 +79,7 @@ def test_confusion_shows_every_pair_with_its_share():
         ("10", "2", 0, 0),
         ("10", "10", 1, 1),
     ]
-    assert {"2", "10", "1", "0", "True", "Predicted"} <= texts(chart)
+    assert {"2", "10", "1", "0", "Actual", "Predicted"} <= texts(chart)
 
 
 @pytest.mark.parametrize("name", ["pr", "roc", "thresholds", "confusion"])

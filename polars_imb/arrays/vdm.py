@@ -100,14 +100,16 @@ class ValueDifferenceMetric(BaseEstimator):  # type: ignore[misc]
         if is_text(target.dtype):  # as ranks, labels that differ only in case are not refused
             classes = target.unique().cast(pl.String).sort()
             target = target.cast(pl.String).cast(pl.Enum(classes)).to_physical()
-        features = {str(feature): row for feature, row in enumerate(self._check_range(codes))}
-        table = vdm_table(pl.DataFrame({**features, "y": target}), list(features), "y")
+        # With its categories numbered after those before it, every feature fits in one column.
+        ends = np.cumsum(self.n_categories_, dtype=np.int32)
+        stacked = self._check_range(codes) + (ends - self.n_categories_).astype(np.int32)[:, None]
+        rows = pl.DataFrame({"x": stacked.ravel(), "y": pl.concat([target] * len(codes))})
+        table = vdm_table(rows, "x", "y")
         width = table["label"].n_unique()
-        owners, values = (table[n].cast(pl.Int64).to_numpy()[::width] for n in ("feature", "value"))
-        shares = table["probability"].to_numpy().reshape(-1, width)
-        self.proba_per_class_ = [np.zeros((size, width)) for size in self.n_categories_]
-        for feature, probabilities in enumerate(self.proba_per_class_):
-            probabilities[values[owners == feature]] = shares[owners == feature]
+        shares = np.zeros((ends[-1], width))
+        seen = table["value"].gather_every(width).cast(pl.Int64).to_numpy()
+        shares[seen] = table["probability"].to_numpy().reshape(-1, width)
+        self.proba_per_class_ = np.split(shares, ends[:-1])
         return self
 
     def pairwise(self, X: ArrayLike, Y: ArrayLike | None = None) -> Floats:

@@ -113,7 +113,7 @@ def count(
     --------
     >>> from distributed import Client
     >>> pl.DataFrame({"y": [0, 0, 1], "pred": [0, 0, 1]}).write_parquet("predictions.parquet")
-    >>> with Client(processes=False, host="127.0.0.1", dashboard_address=None) as client:
+    >>> with Client(n_workers=1, host="127.0.0.1", dashboard_address=None) as client:
     ...     imb.dask.count(client, "predictions.parquet", ["y", "pred"]).rows()
     [(0, 0, 2), (1, 1, 1)]
     """

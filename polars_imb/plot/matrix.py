@@ -102,11 +102,11 @@ def confusion(
         alt.X("y_pred:N", title="Predicted", sort=in_order_of("column")).axis(
             labelAngle=0 if classes < 5 else -40, ticks=False, domain=False, labelPadding=6
         ),
-        alt.Y("y_true:N", title="True", sort=in_order_of("row")).axis(
+        alt.Y("y_true:N", title="Actual", sort=in_order_of("row")).axis(
             ticks=False, domain=False, labelPadding=6
         ),
         tooltip=[
-            alt.Tooltip("y_true:N", title="true"),
+            alt.Tooltip("y_true:N", title="actual"),
             alt.Tooltip("y_pred:N", title="predicted"),
             alt.Tooltip("count:Q", format=digits),
             alt.Tooltip("share:Q", format=".2%"),
