@@ -376,8 +376,9 @@ def mcc(t: Table) -> pl.Expr:
     """Matthews correlation of truth and prediction. -1 to 1, higher is better."""
     truth = t.sum(lambda c: _product(positives(c), negatives(c)))
     prediction = t.sum(lambda c: _product(flagged(c), c.fn + c.tn))
-    correlation = _quotient(t.sum(_covariance), (truth * prediction).sqrt())
-    return t.if_several_classes(correlation.fill_null(0.0).clip(-1, 1))
+    correlation = t.sum(_covariance) / truth * (truth / prediction).sqrt()  # no fourth powers
+    value = pl.when(prediction > 0).then(correlation.clip(-1, 1)).otherwise(0.0)
+    return pl.when(truth > 0).then(value)
 
 
 @metric("table")

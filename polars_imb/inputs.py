@@ -70,6 +70,14 @@ def name_of(expr: pl.Expr) -> str:
     return expr.meta.output_name(raise_if_undetermined=False) or ""
 
 
+def is_rowwise(expr: pl.Expr) -> bool:
+    """Whether each value depends on its own row alone."""
+    try:
+        return expr.meta.is_row_separable()
+    except pl.exceptions.PolarsError:  # it waits for a schema, as `snap` and selectors do
+        return all(map(is_rowwise, expr.meta.pop()))
+
+
 def is_text(dtype: pl.DataType) -> bool:
     return isinstance(dtype, pl.String | pl.Categorical | pl.Enum)
 

@@ -72,8 +72,8 @@ class Labelling:
         if is_text(truth.dtype) != is_text(sources[-1].dtype):
             raise TypeError(
                 f"{truth} is {truth.dtype} but {prediction} is {sources[-1].dtype}, and text "
-                "cannot be compared with numbers; cast one of them, or pass positive= if a "
-                "Boolean prediction flags one class"
+                "cannot be compared with numbers; cast one of them, or if a Boolean prediction "
+                "flags one class, use summary with positive="
             )
         dtype = common_dtype(truth.dtype, sources[-1].dtype)
         self = cls(truth, sources, dtype, positive, labels, order)
@@ -111,6 +111,8 @@ class Labelling:
         positive = 1 if self.positive is None else self.positive
         if source.dtype != pl.Boolean:
             return source.values == (int(positive) if isinstance(positive, bool) else positive)
+        if positive not in (0, 1) and source.argument == self.truth.argument:
+            return source.values.cast(pl.UInt8) == positive  # only a prediction can be a flag
         return source.values if positive != 0 else ~source.values
 
     def position(self, label: pl.Expr, labels: Iterable[Label]) -> pl.Expr:
@@ -162,6 +164,10 @@ class Labelling:
                     f"sweep, or turn them into labels with pl.col({source.name!r}) >= threshold"
                 )
                 faults.append(Fault(among(stray, rows).any(), message))
+            elif self.dtype.is_float() and source.dtype.is_integer():
+                is_rounded = among(label.abs() >= 2**53, rows).any()
+                message = f"{source} has integers too large to compare with floats; cast the floats"
+                faults.append(Fault(is_rounded, message))
             if ordered and (self.order or is_text(self.dtype)):
                 unranked = self.rank(label).is_null() & ~source.missing
                 message = f"{source} has a label with no rank; list every label in order=[...]"
@@ -218,7 +224,7 @@ class Labelling:
                     pl.lit(
                         f" for {columns} differ only in letter case or surrounding spaces; clean "
                         "them with .str.strip_chars().str.to_lowercase(), or declare them in an "
-                        "Enum or labels= if they are different classes"
+                        "Enum if they are different classes"
                     ),
                 ),
             )

@@ -14,6 +14,7 @@ from polars_imb.inputs import (
     Input,
     col,
     expressions,
+    is_rowwise,
     is_text,
     name_of,
     resolve,
@@ -99,7 +100,9 @@ class Query(Generic[Frame]):
         keys = to_exprs(group_by, "group_by")
         names = [name for key in keys for name in self.source.select(key).collect_schema()]
         if len(set(names)) < len(names):
-            raise ValueError(f"group_by has two keys of one name in {names}; use .alias(...)")
+            raise ValueError(
+                f"two keys of one name in {names} cannot be grouped by; use .alias(...)"
+            )
         #: The internal column of each key.
         self.key_columns = {name: _KEY + name for name in names}
         self.keys = list(self.key_columns.values())
@@ -108,7 +111,12 @@ class Query(Generic[Frame]):
         self._largest = 0
 
     def inputs(self, **arguments: Column | None) -> dict[str, Input]:
-        return resolve(self.source, expressions(**arguments, weight=self.weight))
+        """The column arguments and the weight. One that aggregates sees only its segment."""
+        exprs = expressions(**arguments, weight=self.weight)
+        for argument, expr in exprs.items():
+            if self.keys and expr.meta.root_names() and not is_rowwise(expr):
+                exprs[argument] = expr.over(self._key_exprs)
+        return resolve(self.source, exprs)
 
     def rows(self, *inputs: Input) -> pl.LazyFrame:
         """The keys, and each input under the name of its argument."""
@@ -116,7 +124,9 @@ class Query(Generic[Frame]):
         if self._branch is not None and self.is_lazy:
             source = own_scan(source, inputs[0].values, self._branch)
             self._branch += 1
-        return source.select(*self._key_exprs, *(i.values.alias(i.argument) for i in inputs))
+        columns = {i.argument: i.values for i in inputs}
+        # Unlike `select`, `with_columns` gives constants a value per row even if all are constant.
+        return source.with_columns(*self._key_exprs, **columns).select(*self.keys, *columns)
 
     def scan_separately(self) -> None:
         """Make each call of `rows` from now on stream the source by itself."""

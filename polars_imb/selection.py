@@ -11,7 +11,7 @@ import polars as pl
 
 from polars_imb import formulas
 from polars_imb.formulas import METRICS, Kind, Metric, Options, Table
-from polars_imb.inputs import Input, name_of, with_inputs
+from polars_imb.inputs import Input, is_rowwise, name_of, with_inputs
 
 Metrics: TypeAlias = str | pl.Expr | Sequence[str | pl.Expr]
 
@@ -42,14 +42,6 @@ def _finite_or_null(inputs: dict[str, Input]) -> pl.Expr:
     if value.dtype.is_float():
         return pl.when(value.values.is_finite()).then(value.values)
     return value.values
-
-
-def is_rowwise(expr: pl.Expr) -> bool:
-    """Whether each value depends on its own row alone; False if Polars cannot tell yet."""
-    try:
-        return expr.meta.is_row_separable()
-    except pl.exceptions.PolarsError:
-        return False
 
 
 @dataclass(frozen=True, eq=False)

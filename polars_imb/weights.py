@@ -8,6 +8,8 @@ import polars as pl
 from polars_imb.checks import Fault, missing_fault
 from polars_imb.inputs import Input, count_true, is_number
 
+_FLOAT_RANGE = 1e150  # so that a product of two counts is still a Float64
+
 
 @dataclass(frozen=True)
 class Weight:
@@ -62,8 +64,9 @@ class Weight:
                 f"{self.source} has negative values; weights must be 0 or more",
             ),
             Fault(
-                ~total.is_finite(),
-                f"{self.source} has an infinite value or sum; weights must be finite",
+                (total > _FLOAT_RANGE) | total.is_between(0, 1 / _FLOAT_RANGE, closed="none"),
+                f"{self.source} has an infinite value, or a sum outside 1e-150 to 1e150; "
+                "weights must be finite, so rescale them",
             )
             if self.is_float
             else Fault(

@@ -74,6 +74,10 @@ def test_globs_weights_and_filters(client, folder, rows, prefix):
     assert_frame_equal(counts, rows.filter(where).group_by("y").agg(count=pl.sum("w")).sort("y"))
 
 
+def test_constants_count_every_row(client, folder, rows):
+    assert imb.dask.count(client, folder, pl.lit(1)).rows() == [(1, rows.height)]
+
+
 def test_large_files_are_split_and_small_ones_batched(folder, rows):
     shares = list(find(folder, {}).shares(8))
     assert 6 <= len(shares) <= 9

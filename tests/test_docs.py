@@ -16,6 +16,7 @@ import polars_imb as imb
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MODULES = [module.name for module in pkgutil.walk_packages(imb.__path__, "polars_imb.")]
+pytestmark = pytest.mark.xdist_group("cluster")  # one local Dask cluster at a time
 FLAGS = doctest.NORMALIZE_WHITESPACE
 
 

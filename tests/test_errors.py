@@ -19,6 +19,7 @@ LABEL_FAULTS = [
     ({"p": [0.0, 0.9, 1.0]}, {}, r"'p' has fractional values.*sweep.*pl.col\('p'\) >= threshold"),
     ({"p": [0.0, math.inf, 1.0]}, {"average": "macro"}, "'p' has fractional values"),
     ({"y": [-1, 1, 1]}, {}, "'y' is not Boolean or 0/1.*positive=.*average="),
+    ({"y": [2**53 + 1, 0, 0], "p": [2.0**53, 0, 0]}, {"average": "macro"}, "integers too large"),
     ({"p": [0, 1, 2]}, {}, "'p' is not Boolean or 0/1"),
 ]
 WEIGHT_FAULTS = [
@@ -26,6 +27,7 @@ WEIGHT_FAULTS = [
     ([1.0, math.nan, 1.0], "weight column 'w' has null or NaN"),
     ([1, 2, -1], "'w' has negative values"),
     ([1.0, math.inf, 1.0], "'w' has an infinite value"),
+    ([1e-200] * 3, "sum outside 1e-150 to 1e150"),
     ([2**62] * 3, "'w' sums to more than Int64"),
 ]
 
@@ -167,6 +169,13 @@ def test_nothing_later_hides_a_fault(function, afterwards, engine):
         (imb.summary, {}, {"group_by": ["g", "g"]}, ValueError, "two keys of one name"),
         (imb.report, {"label": [1] * 3}, {"group_by": "label"}, ValueError, "key 'label' has the"),
         (imb.report, {}, {"metrics": ["mcc"]}, ValueError, "use summary"),
+        (
+            imb.report,
+            {},
+            {"metrics": pl.col("f1").cast(str).alias("x")},
+            TypeError,
+            "'x' is String",
+        ),
         (imb.report, {}, {"labels": [1, 1]}, ValueError, "each once"),
         (imb.report, TEXT, {"labels": "ok"}, TypeError, "must be a list"),
         (imb.confusion, {}, {"normalize": "rows"}, ValueError, "normalize must be"),

@@ -68,6 +68,9 @@ def counts(tp, fn, tn, fp):
         ({"y": ["a", "b", "b"], "p": [False, True, False]}, {"positive": "b"}, {"recall": 0.5}),
         ({"y": [0, 2, 1], "p": [False, True, True]}, {"positive": 2}, {"precision": 0.5}),
         ({"y": [0, 0, 1], "p": [False, True, True]}, {"positive": 0}, {"recall": 0.5}),
+        ({"y": [True, False, True], "p": [2, 0, 0]}, {"positive": 2}, {"tp": 0, "fp": 1, "fn": 0}),
+        ({"y": [1, 0], "p": [1, 0], "w": [1e-100] * 2}, {}, {"mcc": 1, "kappa": 1}),
+        ({"y": [1, 0], "p": [1, 0], "w": [1e100] * 2}, {}, {"mcc": 1, "kappa": 1}),
         ({"y": [True, False], "p": [1.0, 1.0]}, {}, {"precision": 0.5}),
         (ANIMALS, {"positive": "dog"}, {"accuracy": 0.5, "balanced_accuracy": 2 / 3}),
     ],
@@ -306,3 +309,13 @@ def test_expressions_work_in_every_context(run, expr):
     assert values(lambda f: f.select(expr.rolling("t", period="6i"))) == approx(windows)
     empty = values(lambda f: f.rolling("t", period="6i", closed="left").agg(expr))
     assert empty[0] is None
+
+
+def test_an_argument_that_aggregates_sees_its_own_segment(run):
+    data = {"y": [1, 0, 1, 0], "s": [0.9, 0.8, 0.2, 0.1], "g": list("aabb")}
+    flagged = pl.col("s") > pl.col("s").mean()
+    assert run(imb.summary, data, "y", flagged, group_by=cs.string())["f1"].to_list() == [1, 1]
+
+
+def test_constants_count_once_per_row(run):
+    assert run(imb.confusion, ANIMALS, pl.lit(1), pl.lit(0)).rows() == [(1, 0, 4)]

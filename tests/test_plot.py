@@ -108,3 +108,10 @@ def test_many_curves_fit_and_too_many_are_refused():
         df.imb.plot.pr("y", "s", group_by="many")
     with pytest.raises(ValueError, match="10,201 cells"):
         df.imb.plot.confusion("many", "many")
+
+
+def test_further_metrics_go_in_the_tooltips():
+    df = scored(100).with_columns(g=pl.duration(days="g"))
+    chart = df.imb.plot.pr("y", "s", group_by="g", metrics=["recall", pl.col("f1").alias(ODD[1])])
+    assert chart.to_dict()["layer"][-1]["encoding"]["tooltip"][-1]["title"] == ODD[1]
+    assert "1d" in texts(chart)

@@ -178,7 +178,7 @@ def test_what_is_maximized_is_named(run):
     assert last(-cost) == [{"objective": -1}]
     assert last(gain) == last(gain, [gain]) == [{"gain": -1}]
     assert last(pl.col("f1")) == last("f1", ["f1"]) == [{"f1": 0.8}]
-    assert last(pl.col("tp")) == last("tp") == [{}]
+    assert last(pl.col("tp")) == last("tp") == last("threshold") == [{}]
 
 
 def test_where_reads_the_threshold_and_the_model(run):

@@ -187,3 +187,11 @@ def test_refusals(arguments, sentence):
         imb.intervals(predictions(), "y", "a", **arguments)
     with pytest.raises(ValueError, match=sentence):
         imb.compare(predictions(), "y", "a", "b", **arguments)
+
+
+def test_each_model_keeps_its_own_classes():
+    df = pl.DataFrame({"y": [0, 1, 2] * 1000, "b": [9] * 30 + [0, 1, 2] * 990})
+    result = df.imb.compare("y", "y", "b", average="macro", metrics=["precision", "specificity"])
+    assert result["a"].to_list() == [1, 1]
+    assert 0.24 < result["lower"][0] <= 0.25 <= result["upper"][0] < 0.26
+    assert result["p_value"][0] < 0.01

@@ -229,7 +229,7 @@ def test_faults_in_the_data(run):
         (lambda t: imb.VDM(t[1:]), ValueError, "not a VDM table.*one row for each"),
         (lambda t: imb.VDM(pl.concat([t, t])), ValueError, "not a VDM table.*one row for each"),
         (lambda t: imb.VDM(t.filter(label="not")), ValueError, "do not add up to 1"),
-        (lambda t: imb.VDM(t.clear()), ValueError, "it has no rows"),
+        (lambda t: imb.VDM(t.clear()), ValueError, "has no rows"),
         (lambda t: imb.VDM(t, k=0), ValueError, "k must be a positive number"),
         (lambda t: imb.VDM(t, unseen="skip"), ValueError, "unseen must be"),
         (lambda t: imb.VDM(t).neighbors(COLOURS, n_neighbors=3), ValueError, "only 2 to choose"),

@@ -10,7 +10,7 @@ import polars as pl
 
 from polars_imb.dask.shares import Piece, Source, find, scans, unreadable
 from polars_imb.extras import require
-from polars_imb.inputs import Column, Columns, to_exprs
+from polars_imb.inputs import Column, Columns, is_rowwise, to_exprs
 from polars_imb.query import Query, tally
 from polars_imb.weights import Weight
 
@@ -23,20 +23,6 @@ _TASKS_PER_WORKER = 4
 
 def _merge(*parts: pl.DataFrame) -> pl.DataFrame:
     return pl.concat(parts).group_by(pl.exclude("count")).agg(pl.col("count").sum())
-
-
-def _require_rowwise(expr: pl.Expr) -> None:
-    try:
-        is_rowwise = expr.meta.is_row_separable()
-    except pl.exceptions.PolarsError:  # it depends on dtypes, as `snap` does
-        for part in expr.meta.pop():
-            _require_rowwise(part)
-        return
-    if not is_rowwise:
-        raise ValueError(
-            f"{expr} looks beyond its own row, but each worker sees only a share of the rows; "
-            "compute that value first, and pass it as a literal"
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +108,11 @@ def count(
 
     exprs = to_exprs(columns, "columns")
     for expr in [*exprs, *to_exprs(weight, "weight"), *to_exprs(where, "where")]:
-        _require_rowwise(expr)
+        if not is_rowwise(expr):
+            raise ValueError(
+                f"{expr} looks beyond its own row, but each worker sees only a share of the rows; "
+                "compute that value first, and pass it as a literal"
+            )
     dataset = find(source, scan_options)
     job = _Job(exprs, weight, where, dataset.options)
     first = pl.scan_parquet(dataset.files[0][0], **dataset.options)

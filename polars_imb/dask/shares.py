@@ -107,6 +107,8 @@ def _remote_files(source: str, options: dict[str, Any]) -> Iterator[tuple[str, l
 
 
 def find(source: Source, options: dict[str, Any]) -> Dataset:
+    if not isinstance(source, str | os.PathLike | Sequence):
+        raise TypeError(f"source must be a path or a list of paths, not {type(source).__name__}")
     for option in ("n_rows", "row_index_name"):
         if options.get(option) is not None:
             raise ValueError(f"{option} cannot apply to a scan that is shared out; drop it")

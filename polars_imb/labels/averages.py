@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_imb import formulas
 from polars_imb.formulas import Counts, Metric, Options, Table
-from polars_imb.inputs import Getter
+from polars_imb.inputs import Getter, is_number
 from polars_imb.labels.task import Predictions
 from polars_imb.query import per_segment
 from polars_imb.selection import READABLE, Selection, row_formula
@@ -126,6 +126,14 @@ def averaged(
     classes = by_class.with_given(classes.with_columns(readable)).with_columns(
         by_class.evaluate(name, keys).alias(column) for name, column in staged.items()
     )
+    for name, dtype in zip(
+        staged, classes.select(staged.values()).collect_schema().dtypes(), strict=True
+    ):
+        if not is_number(dtype):
+            raise TypeError(
+                f"metric {name!r} is {dtype}, so it cannot be averaged over classes; "
+                "derive it from the result, or pass total=False to report"
+            )
     result = per_segment(
         classes,
         keys,

@@ -76,7 +76,12 @@ def class_table(cells: pl.LazyFrame, columns: Predictions, keys: Sequence[str]) 
         cells = with_empty_cells(cells, keys, _listed_pairs(columns))
     shares, sums, completed = _steps(columns, tuple(keys))
     both = pl.concat([cells.select(*keys, **share) for share in shares], parallel=False)
-    return both.group_by(*keys, "label").agg(sums).with_columns(**completed)
+    # Floats are added in a fixed order, so that the same counts round the same way.
+    return (
+        both.group_by(*keys, "label", maintain_order=columns.has_float_counts)
+        .agg(sums)
+        .with_columns(**completed)
+    )
 
 
 def class_list(cells: pl.Expr, columns: Predictions) -> pl.Expr:

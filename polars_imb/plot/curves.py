@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from polars_imb.inputs import Column, Columns, Label
+from polars_imb.inputs import Column, Columns, Label, listed
 from polars_imb.plot.layout import (
     Chart,
     finish,
@@ -15,6 +15,7 @@ from polars_imb.plot.layout import (
 )
 from polars_imb.plot.swept import GREY, SIZE, Sweep, tooltips
 from polars_imb.scores.sweep import FIXED
+from polars_imb.selection import Metrics
 
 
 def _trade_off(
@@ -22,12 +23,18 @@ def _trade_off(
     y_true: Column,
     y_score: Columns,
     axes: dict[str, str],
+    metrics: Metrics,
     arguments: dict[str, Any],
 ) -> Chart:
     """One metric against another, coloured by model, or else by segment."""
     x, y = axes
     is_pr = y == "precision"
-    swept = Sweep.of(frame, y_true, y_score, metrics=[x, y, "prevalence"], **arguments)
+    drawn = [x, y, "prevalence"]
+    further = [
+        entry for entry in listed(metrics) if isinstance(entry, pl.Expr) or entry not in drawn
+    ]
+    swept = Sweep.of(frame, y_true, y_score, metrics=[*drawn, *further], **arguments)
+    shown = {name: column for name, column in swept.metrics.items() if name not in drawn}
     import altair as alt
 
     has_models = not isinstance(y_score, str | pl.Expr)
@@ -37,7 +44,8 @@ def _trade_off(
         *FIXED,
         "group",
         "order",
-        **{name: pl.col(column) for name, column in swept.metrics.items()},
+        *shown.values(),
+        **{name: pl.col(swept.metrics[name]) for name in drawn},
         colour=swept.name(colours),
         panel=swept.name(panels),
         is_first=pl.col("group").is_first_distinct(),
@@ -55,6 +63,9 @@ def _trade_off(
     # Precision is not linear between thresholds; steps enclose the average precision.
     line = curve.mark_line(strokeWidth=2.5, interpolate="step-before" if is_pr else "linear")
     rates = [alt.Tooltip(f"{name}:Q", format=".4f") for name in axes]
+    rates += [
+        alt.Tooltip(f"{column}:Q", title=name, format=".4~f") for name, column in shown.items()
+    ]
     points = curve.mark_circle(size=90, opacity=0).encode(tooltip=[*tooltips(), *rates])
     chance = (
         alt.Chart().transform_filter(alt.datum.is_first).mark_rule(strokeDash=[5, 4], color=GREY)
@@ -79,12 +90,15 @@ def pr(
     weight: Column | None = None,
     ignore_nulls: bool = False,
     thresholds: Iterable[float] | None = None,
+    metrics: Metrics = (),
+    alpha: float = 0.1,
+    beta: float = 1,
     zero_division: float | None = None,
 ) -> Chart:
     """Draw precision against recall, over the prevalence that guessing would reach.
 
-    The arguments are those of `sweep`. Segments get a colour each; with several models, the
-    models get the colours and each segment a panel.
+    The arguments are those of `sweep`, whose `metrics` go in the tooltips. Segments get a colour
+    each; with several models, the models get the colours and each segment a panel.
 
     Examples
     --------
@@ -98,10 +112,12 @@ def pr(
         "weight": weight,
         "ignore_nulls": ignore_nulls,
         "thresholds": thresholds,
+        "alpha": alpha,
+        "beta": beta,
         "zero_division": zero_division,
     }
     return _trade_off(
-        frame, y_true, y_score, {"recall": "Recall", "precision": "Precision"}, arguments
+        frame, y_true, y_score, {"recall": "Recall", "precision": "Precision"}, metrics, arguments
     )
 
 
@@ -115,6 +131,9 @@ def roc(
     weight: Column | None = None,
     ignore_nulls: bool = False,
     thresholds: Iterable[float] | None = None,
+    metrics: Metrics = (),
+    alpha: float = 0.1,
+    beta: float = 1,
     zero_division: float | None = None,
 ) -> Chart:
     """Draw recall against the false positive rate, with the arguments and layout of `pr`.
@@ -131,8 +150,15 @@ def roc(
         "weight": weight,
         "ignore_nulls": ignore_nulls,
         "thresholds": thresholds,
+        "alpha": alpha,
+        "beta": beta,
         "zero_division": zero_division,
     }
     return _trade_off(
-        frame, y_true, y_score, {"fpr": "False positive rate", "recall": "Recall"}, arguments
+        frame,
+        y_true,
+        y_score,
+        {"fpr": "False positive rate", "recall": "Recall"},
+        metrics,
+        arguments,
     )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import polars as pl
 
-from polars_imb.inputs import col
+from polars_imb.inputs import Input, col, with_inputs
 
 if TYPE_CHECKING:
     import altair as alt
@@ -27,8 +27,15 @@ def group_id(keys: Sequence[str]) -> pl.Expr:
     return pl.struct(map(col, keys)).rle_id() if keys else pl.lit(0, pl.UInt32)
 
 
+def _key_text(inputs: dict[str, Input]) -> pl.Expr:
+    key = inputs["key"]
+    if key.dtype.is_nested():
+        raise TypeError(f"{key} has dtype {key.dtype}, which a chart cannot name; cast it to text")
+    return key.values.dt.to_string("polars") if key.dtype == pl.Duration else key.text
+
+
 def group_name(keys: Sequence[str]) -> pl.Expr:
-    names = [col(key).cast(pl.String).fill_null("(null)") for key in keys]
+    names = [with_inputs({"key": col(key)}, _key_text).fill_null("(null)") for key in keys]
     return pl.concat_str(names, separator=", ") if keys else pl.lit("")
 
 

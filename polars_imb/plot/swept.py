@@ -30,7 +30,7 @@ GREY = "#6b6b6b"
 
 @dataclass(frozen=True)
 class Sweep:
-    """A sweep under column names of our own: the metrics are `metric:0`, `metric:1` and so on."""
+    """A sweep under column names of our own: the metrics are `metric_0`, `metric_1` and so on."""
 
     rows: pl.DataFrame
     keys: list[str]
@@ -43,7 +43,7 @@ class Sweep:
         table = sweep(frame, *columns, **arguments).lazy().collect()  # type: ignore[type-var]
         keys = keys_before(table, "threshold")
         names = table.columns[len(keys) + len(FIXED) :]
-        metrics = {name: f"metric:{index}" for index, name in enumerate(names)}
+        metrics = {name: f"metric_{index}" for index, name in enumerate(names)}
         rows = table.select(
             *FIXED[1:],
             *(col(name).alias(column) for name, column in metrics.items()),

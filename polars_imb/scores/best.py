@@ -6,11 +6,11 @@ from dataclasses import replace
 import polars as pl
 
 from polars_imb.formulas import METRICS, Options
-from polars_imb.inputs import Column, Columns, Frame, Label, col, name_of
+from polars_imb.inputs import Column, Columns, Frame, Label, col, is_rowwise, name_of
 from polars_imb.query import Query, per_segment, within
 from polars_imb.scores.binned import to_thresholds
 from polars_imb.scores.sweep import FIXED, select_metrics, threshold_counts
-from polars_imb.selection import Metrics, Selection, is_aliased, is_rowwise
+from polars_imb.selection import Metrics, Selection, is_aliased
 
 #: Objectives that one more false positive never improves.
 HURT_BY_FP = frozenset(
@@ -29,13 +29,13 @@ _ALLOWED = "where:"
 def _with_objective(selection: Selection, maximize: str | pl.Expr) -> tuple[Selection, str]:
     """Add what is maximized to the output, unless it is there already, and give its name."""
     if isinstance(maximize, pl.Expr) and maximize.meta.is_column():
-        maximize = name_of(maximize) if name_of(maximize) in METRICS else maximize
+        maximize = name_of(maximize) if name_of(maximize) in (*METRICS, *FIXED) else maximize
     if isinstance(maximize, pl.Expr):
         name = name_of(maximize) if is_aliased(maximize) else "objective"
         present = selection.custom.get(name)
         is_present = present is not None and present.meta.eq(maximize)
     else:
-        name, is_present = maximize, maximize in (*FIXED[1:], *selection.entries)
+        name, is_present = maximize, maximize in (*FIXED, *selection.entries)
     if is_present:
         return selection, name
     extended = selection.with_entry(name, maximize, "maximize")
@@ -69,7 +69,7 @@ def _best_rows(
         allowed &= pl.col(_ALLOWED)
     value = pl.col("value:")
     bar = value.max()
-    if schema[objective].is_float():
+    if schema[objective].is_float() and objective != "threshold":
         is_ratio = objective not in (*selection.custom, *FIXED)
         # Near 0 the rounding comes from the terms, which for a ratio are about 1.
         terms = pl.lit(1.0) if is_ratio else col(objective).abs().max().clip(0, 1)

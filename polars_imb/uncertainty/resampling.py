@@ -10,6 +10,7 @@ from polars_imb.uncertainty.sample import Sample
 from polars_imb.uncertainty.study import Study
 
 _BATCH = 1_000_000  # cells drawn at a time
+_DIGITS = 10  # further ones would only show the order in which threads added
 
 
 def _batches(sizes: Sequence[int], draws: int) -> Iterator[tuple[int, list[int]]]:
@@ -56,8 +57,8 @@ def resample(sample: Sample, selection: Selection, study: Study) -> pl.DataFrame
     value = pl.element()
     rarer_sign = pl.min_horizontal((value <= 0).sum(), (value >= 0).sum())
     statistics = {
-        "lower": value.quantile(study.tail, "linear"),
-        "upper": value.quantile(1 - study.tail, "linear"),
+        "lower": value.quantile(study.tail, "linear").round_sig_figs(_DIGITS),
+        "upper": value.quantile(1 - study.tail, "linear").round_sig_figs(_DIGITS),
         "p_value": (2 * (rarer_sign + 1) / (value.count() + 1)).clip(0, 1),
     }
     sizes = sample.cells["segment"].rle().struct.field("len").to_list()

@@ -83,39 +83,40 @@ def _plain_labels(
     return dict(zip(["y_true", *names], labels, strict=True)), columns
 
 
-def _prior_cells(cells: pl.LazyFrame, models: Sequence[str], columns: Predictions) -> pl.LazyFrame:
-    """Pseudo-rows for each true class: hits, and misses that go to the classes next to it."""
+def _neighbours(cells: pl.LazyFrame, model: str, columns: Predictions) -> pl.LazyFrame:
+    """Each true class, with the classes next to it among those that a model's metrics run over."""
     label = pl.col("y_true")
     if columns.is_binary:
         both = pl.LazyFrame({"y_true": [False, True], "occurs": True})
         classes = cells.select("segment").unique().join(both, how="cross")
     else:
-        seen = [
-            cells.select("segment", y_true=name, occurs=name == "y_true")
-            for name in ("y_true", *models)
-        ]
+        seen = [cells.select("segment", y_true=n, occurs=n == "y_true") for n in ("y_true", model)]
         classes = pl.concat(seen).group_by("segment", "y_true").agg(pl.col("occurs").any())
     order = columns.labelling.rank(label) if columns.task.ordered else label
     before, after = label.shift(1).over("segment"), label.shift(-1).over("segment")
-    classes = (
-        classes.sort("segment", order)
-        .with_columns(
-            before=pl.coalesce(before, after, label),
-            after=pl.coalesce(after, before, label),
-            # The pull on an average adds up over classes, while its noise falls with their root.
-            strength=(2 / pl.len().over("segment")).sqrt(),
-        )
-        .filter("occurs")
-    )
+    sides = {
+        f"{model}:before": pl.coalesce(before, after, label),
+        f"{model}:after": pl.coalesce(after, before, label),
+    }
+    return classes.sort("segment", order).with_columns(**sides).filter("occurs").drop("occurs")
+
+
+def _prior_cells(cells: pl.LazyFrame, models: Sequence[str], columns: Predictions) -> pl.LazyFrame:
+    """Pseudo-rows for each true class: hits, and misses that go to the classes next to it."""
+    classes, *others = (_neighbours(cells, model, columns) for model in models)
+    for other in others:
+        classes = classes.join(other, on=["segment", "y_true"])
+    # The pull on an average adds up over classes, while its noise falls with their root.
+    strength = (2 / pl.len().over("segment").clip(2)).sqrt()
     return pl.concat(
         classes.select(
             "segment",
-            label,
+            "y_true",
             *(
-                pl.col(side if miss else "y_true").alias(m)
-                for m, miss in zip(models, misses, strict=True)
+                pl.col(f"{model}:{side}" if miss else "y_true").alias(model)
+                for model, miss in zip(models, misses, strict=True)
             ),
-            prior=pl.col("strength") * _PRIOR[misses] / 2,
+            prior=strength * _PRIOR[misses] / 2,
         )
         for side in ("before", "after")
         for misses in product((False, True), repeat=len(models))

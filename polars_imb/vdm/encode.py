@@ -125,7 +125,9 @@ def vdm_encode(
     """
     check_smoothing(smoothing)
     fold_column = folds if isinstance(folds, str | pl.Expr) else None
-    selected = select_features(to_lazy(frame), features, [target, weight, fold_column])
+    selected = select_features(
+        to_lazy(frame), features, target=target, weight=weight, folds=fold_column
+    )
     rows = _with_folds(frame, folds, seed)
     query = Query(rows, _FOLD, weight, ignore_nulls, at_once=True)
     counts, label = count_values(query, selected, target)

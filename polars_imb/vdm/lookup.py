@@ -68,7 +68,9 @@ def _checked(table: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
     value = to_feature(Input("table", "value", schema["value"], pl.col("value")))
     rows = table.lazy().select(COLUMNS).with_columns(value=value_text(value)).collect()
     if rows.is_empty():
-        raise _refuse("it has no rows")
+        raise ValueError(
+            "the VDM table has no rows; make it from a frame with some rows that count"
+        )
     if any(rows[name].has_nulls() for name in COLUMNS if name != "value"):
         raise _refuse("it has nulls outside the column 'value'")
     in_range = pl.col("probability").is_between(0, 1) & pl.col("count").is_finite()

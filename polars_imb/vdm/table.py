@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from polars_imb.checks import Fault, missing_fault
-from polars_imb.inputs import Column, Columns, Frame, Input
+from polars_imb.inputs import Column, Columns, Frame, Input, expressions, resolve
 from polars_imb.labelling import Labelling
 from polars_imb.query import Query, tally
 from polars_imb.vdm.values import continuous_message, select_features, value_text
@@ -35,7 +35,7 @@ def count_values(
 
     Rows that do not count remain, with count 0.
     """
-    inputs = query.inputs(target=target)
+    inputs = resolve(query.source, expressions(target=target, weight=query.weight))
     source, weighted = inputs["target"].plain(pl.Int64()), Weight.of(inputs)
     label = source.at(pl.col("target"))
     labelling = Labelling.of(label)
@@ -126,7 +126,7 @@ def vdm_table(
     """
     check_smoothing(smoothing)
     query = Query(frame, None, weight, ignore_nulls)
-    selected = select_features(frame.lazy(), features, [target, weight])
+    selected = select_features(frame.lazy(), features, target=target, weight=weight)
     cells, _ = count_values(query, selected, target)
     count = pl.col("count")
     cells = query.shared(cells.filter(count > 0).group_by(*_VALUE, "label").agg(count.sum()))

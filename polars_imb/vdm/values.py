@@ -1,7 +1,5 @@
 """Feature columns, and their values as text: the one form in which they are matched."""
 
-from collections.abc import Collection
-
 import polars as pl
 
 from polars_imb.inputs import (
@@ -9,10 +7,11 @@ from polars_imb.inputs import (
     Columns,
     Input,
     col,
+    expressions,
     is_number,
     is_text,
     listed,
-    to_expr,
+    resolve,
     to_exprs,
 )
 
@@ -41,16 +40,9 @@ def continuous_message(feature: Input) -> str:
     )
 
 
-def select_features(
-    frame: pl.LazyFrame, features: Columns, others: Collection[Column | None]
-) -> list[Input]:
+def select_features(frame: pl.LazyFrame, features: Columns, **others: Column | None) -> list[Input]:
     """The feature columns, by name. `others` are the target, weight and fold columns."""
-    taken = {
-        root
-        for other in others
-        if other is not None
-        for root in frame.select(to_expr(other, "target")).collect_schema()
-    }
+    taken = {source.name for source in resolve(frame, expressions(**others)).values()}
     names = []
     for given, expr in zip(listed(features), to_exprs(features, "features"), strict=True):
         if not expr.meta.is_column_selection():
