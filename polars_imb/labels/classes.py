@@ -94,7 +94,7 @@ def class_list(cells: pl.Expr, columns: Predictions) -> pl.Expr:
     sums = {name: element(name).sum() for name in shares[0] if name != "label"}
     summed = struct({"label": element("label").first(), **sums})
     return (
-        pl.concat_list(cells.list.eval(struct(share)) for share in shares)
+        cells.list.eval(pl.list(map(struct, shares)).explode(empty_as_null=False))
         .list.eval(summed.over(element("label"), mapping_strategy="explode"))
         .list.eval(pl.element().struct.with_fields(**_completed(columns, element, ())))
     )
