@@ -18,8 +18,10 @@ _DTYPES = (pl.Boolean, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt1
 
 def dense_tally(rows: pl.LazyFrame, by: Sequence[str], height: int) -> pl.DataFrame | None:
     """The `count` of each combination that occurs, or None if a group-by would do better."""
+    if height < _CHUNK:
+        return None
     schema = rows.collect_schema()
-    if height < _CHUNK or not all(schema[name] in _DTYPES for name in by):
+    if not all(schema[name] in _DTYPES for name in by):
         return None
     if rows.head(_GLANCE).select(by).collect().n_unique() < _FEW_GROUPS:
         return None

@@ -6,7 +6,7 @@ from typing import Literal
 import polars as pl
 
 from polars_imb.extras import require
-from polars_imb.inputs import Column, Columns, Input, Label, to_lazy
+from polars_imb.inputs import Column, Columns, Input, Label
 from polars_imb.labelling import common_dtype
 from polars_imb.labels import confusion as counting
 from polars_imb.plot.layout import (
@@ -78,7 +78,6 @@ def confusion(
     require("altair", extra="plot")
     import altair as alt
 
-    to_lazy(frame)
     listed = [] if labels is None else list(labels)
     counts = (
         counting.confusion(

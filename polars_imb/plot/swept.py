@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from polars_imb.extras import require
-from polars_imb.inputs import col, to_lazy
+from polars_imb.inputs import col
 from polars_imb.plot.layout import (
     MAX_ROWS,
     group_id,
@@ -39,7 +39,6 @@ class Sweep:
     @classmethod
     def of(cls, frame: pl.DataFrame | pl.LazyFrame, *columns: Any, **arguments: Any) -> Sweep:
         require("altair", extra="plot")
-        to_lazy(frame)
         table = sweep(frame, *columns, **arguments).lazy().collect()  # type: ignore[type-var]
         keys = keys_before(table, "threshold")
         names = table.columns[len(keys) + len(FIXED) :]
@@ -65,7 +64,7 @@ class Sweep:
                 f"the chart would have {lines:,} lines, and at most {MAX_LINES} can be read; "
                 "filter to fewer segments"
             )
-        # A leap keeps two points, so the rows may exceed `points`, but never by half.
+        # With room for the few rows that thinning keeps beyond `points`.
         points = min(POINTS, int(MAX_ROWS / lines / 1.25))
         return thin(self.rows, along, points, keep=keep).with_row_index("order")
 
