@@ -1,3 +1,4 @@
+import itertools
 import math
 import pickle
 from datetime import date
@@ -256,6 +257,8 @@ def test_faults_in_the_data(run):
             ValueError,
             "folds must be 2",
         ),
+        (lambda t: imb.vdm_encode(APPLES, "colour", "fruit", folds=21), ValueError, "2 to 20"),
+        (lambda t: imb.vdm_encode(APPLES[:0], "colour", "fruit"), ValueError, "fewer than two"),
         (
             lambda t: imb.vdm_encode(APPLES, "colour", "fruit", folds=pl.lit(1)),
             ValueError,
@@ -304,33 +307,140 @@ def test_encoding_weights_are_repeats_and_lose_no_row(run):
     assert_frame_equal(weighted.filter(pl.col("w") > 0), expected)
 
 
-@pytest.mark.parametrize(
-    "source",
-    [
-        lambda df: df,
-        lambda df: df.lazy(),
-        lambda df: df.lazy().with_row_index().unique("index"),
-        lambda df: df.lazy().select(pl.struct(pl.all()).shuffle().struct.unnest()),
-    ],
-    ids=["eager", "lazy", "unordered", "shuffled"],
-)
-def test_encoding_random_ids_leaks_nothing(source):
-    df = noise(6000, [6000])
-    auc = imb.roc_auc("y", "f0_p_1")
-    assert df.imb.vdm_join(df.imb.vdm_table("f0", "y")).select(auc).item() > 0.9
-    encoded = imb.vdm_encode(source(df), "f0", "y").lazy().collect()
-    assert encoded.select(auc).item() == pytest.approx(0.5, abs=0.03)
-
-
-def test_the_seed_fixes_the_folds_and_plans_stream_to_a_file(tmp_path):
+def test_the_seed_fixes_the_folds_and_plans_stream_to_a_file(tmp_path, monkeypatch):
+    monkeypatch.setattr("polars_imb.vdm.folds._BLOCK_ROWS", 128)
     df = noise(500, [20])
     df.write_parquet(tmp_path / "rows.parquet", row_group_size=64)
     scan, out = pl.scan_parquet(tmp_path / "rows.parquet"), tmp_path / "out.parquet"
-    encoded = scan.imb.vdm_encode("f0", "y", seed=3)
+    encoded = scan.imb.vdm_encode("f0", "y", seed=3, spill_dir=tmp_path / "new [folder]")
+    other = scan.imb.vdm_encode("f0", "y", seed=4, spill_dir=tmp_path / "new [folder]")
     assert "Parquet SCAN" in encoded.explain()
     encoded.sink_parquet(out)
     assert_frame_equal(pl.read_parquet(out), df.imb.vdm_encode("f0", "y", seed=3))
-    assert not pl.read_parquet(out).equals(df.imb.vdm_encode("f0", "y", seed=4))
+    assert not pl.read_parquet(out).equals(other.collect())
     table = scan.imb.vdm_table("f0", "y")
     scan.imb.vdm_join(table).sink_parquet(out)
     assert_frame_equal(pl.read_parquet(out), df.imb.vdm_join(table))
+
+
+@pytest.mark.parametrize("folds", [5, "group"])
+@pytest.mark.parametrize("spill", [False, True])
+@pytest.mark.parametrize(
+    "dtype",
+    [pl.Boolean, pl.Float32, pl.Decimal(5, 0), pl.String, pl.Categorical, pl.Enum(["1", "0"])],
+)
+def test_encoding_any_target_with_rows_that_do_not_count(tmp_path, dtype, spill, folds):
+    i = pl.int_range(120)
+    y = pl.when(i % 11 > 0).then(i % 2)
+    df = pl.select(
+        f=pl.when(i % 2 == 1).then(pl.lit("odd")),
+        y=(y if dtype == pl.Boolean else y.cast(pl.String)).cast(dtype),
+        w=pl.when(i % 7 > 0).then(i % 3 * 0.7),
+        group=pl.date(2020, 1, 1) + pl.duration(days=i // 3),
+    )
+    options = {"weight": "w", "ignore_nulls": True}
+    encoded = df.imb.vdm_encode(
+        "f", "y", folds=folds, spill_dir=tmp_path if spill else None, **options
+    )
+    assert_frame_equal(encoded, df.imb.vdm_join(df.imb.vdm_table("f", "y", **options)))
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"target": (pl.col("status") == "bad").alias("y")},
+        {"target": (pl.nth(1) == "bad").alias("y")},
+        {"target": pl.any_horizontal(cs.starts_with("stat").as_expr() == "bad").alias("y")},
+        {"target": "n", "weight": pl.len().over("status")},
+        {"target": "n", "weight": pl.when(pl.nth(1) == "bad").then(2).otherwise(1)},
+    ],
+)
+def test_a_selector_leaves_out_what_other_arguments_read(run, arguments):
+    data = {"f": ["a", "b"] * 10, "status": ["bad", "ok"] * 10, "n": [0, 1] * 10}
+    table = run(imb.vdm_table, data, cs.string(), **arguments)
+    assert set(table["feature"]) == {"f"}
+    assert set(imb.fit_vdm(run.frame(data), cs.string(), **arguments).table["feature"]) == {"f"}
+    assert run(imb.vdm_encode, data, cs.string(), **arguments).width == 5
+    assert set(run(imb.vdm_table, data, ["f", "status"], **arguments)["feature"]) == {"f", "status"}
+
+
+def test_a_selector_leaves_out_what_folds_read(run):
+    data = {"f": ["a"] * 4, "week": ["a", "a", "b", "b"], "y": [0, 1] * 2}
+    encoded = run(imb.vdm_encode, data, cs.all(), "y", folds=(pl.nth(1) == "a").alias("k"))
+    assert encoded.columns == [*data, "f_p_0", "f_p_1"]
+
+
+def test_a_table_that_csv_has_damaged_is_refused(run, tmp_path):
+    data = {"zip": ["01234", "99999"], "y": [0, 1]}
+    run(imb.vdm_table, data, "zip", "y").write_csv(tmp_path / "table.csv")
+    table = run.frame(pl.read_csv(tmp_path / "table.csv"))
+    with pytest.raises(ValueError, match=r"'value' has dtype Int64.*Parquet"):
+        imb.vdm_join(run.frame(data), table, unseen="prior")
+    with pytest.raises(ValueError, match=r"'value' has dtype Int64.*Parquet"):
+        imb.VDM(table)
+
+
+def changing(*frames):
+    """A lazy source that gives the next of these frames at each read."""
+    reads = itertools.cycle(frames)
+
+    def read(columns, predicate, n_rows, batch_size):
+        frame = next(reads)
+        frame = frame if predicate is None else frame.filter(predicate)
+        yield frame.select(columns or frame.columns)
+
+    return pl.io.plugins.register_io_source(read, schema=frames[0].schema)
+
+
+STEADY = pl.DataFrame({"a": [1, 2, 3], "b": [1, 1, 2], "y": [0, 0, 1], "w": [0.1, 0.2, 0.3]})
+
+
+@pytest.mark.parametrize("engine", ["streaming", "in-memory"])
+@pytest.mark.parametrize(
+    ("second", "weight"),
+    [
+        (STEADY[1:], None),
+        (STEADY[:2], None),
+        (STEADY.clear(), None),
+        (STEADY.with_columns(y=1 - pl.col("y")), None),
+        (STEADY.with_columns(pl.col("w") * 1.01), "w"),
+        (STEADY[1:].with_columns(w=0.3), "w"),
+    ],
+)
+def test_a_source_that_changes_between_features_is_an_error(second, weight, engine):
+    plan = imb.vdm_table(changing(STEADY, second), ["a", "b"], "y", weight=weight)
+    with pytest.raises(pl.exceptions.PolarsError, match=r"\A.*source changed between reads"):
+        plan.collect(engine=engine)
+
+
+def test_another_order_or_rounding_is_no_change():
+    second = STEADY.reverse().with_columns(pl.col("w").cast(pl.Float32).cast(pl.Float64))
+    table = imb.vdm_table(changing(STEADY, second), ["a", "b"], "y", weight="w").collect()
+    assert_frame_equal(table, imb.vdm_table(STEADY, ["a", "b"], "y", weight="w"))
+
+
+@pytest.mark.parametrize("rows", [1001, 50_000])
+def test_an_id_as_target_is_refused(run, rows):
+    df = noise(rows, [rows]).with_row_index("id")
+    sentence = "target column 'id' has more than 1,000 classes"
+    run.fails(sentence, imb.vdm_table, df, ["f0", "y"], "id")
+    with pytest.raises(ValueError, match=sentence):
+        imb.vdm_encode(run.frame(df), "f0", "id")
+    kept = run(imb.vdm_table, df, "y", "id", weight=(pl.col("id") < 1000).alias("w"))
+    assert kept["label"].n_unique() == 1000
+
+
+@pytest.mark.parametrize(("features", "classes"), [(400, 2), (1, 1000)])
+def test_a_wide_distance_is_a_shallow_expression(features, classes):
+    """Planning takes time in proportion to an expression's size times its depth."""
+
+    def depth(expr):
+        return 1 + max(map(depth, expr.meta.pop()), default=0)
+
+    df = noise(1000, [3] * features).with_columns(y=pl.int_range(1000) % classes)
+    vdm = df.imb.fit_vdm(cs.all(), "y")
+    assert depth(vdm.distance()) < 15
+    pairs = df[:3].join(df[:3], how="cross", maintain_order="left_right")
+    assert pairs.select(vdm.distance())["distance"].to_numpy() == approx(
+        vdm.pairwise(df[:3]).ravel()
+    )

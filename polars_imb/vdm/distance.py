@@ -1,7 +1,7 @@
 """The definition of the distance, for Polars expressions and NumPy arrays alike."""
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -13,15 +13,20 @@ def add_up(terms: Iterable[Any]) -> Any:
     return reduce(operator.add, terms)
 
 
-def feature_distance(a: Iterable[Any], b: Iterable[Any], k: float, r: float) -> Any:
+def feature_distance(
+    a: Iterable[Any], b: Iterable[Any], k: float, r: float, add: Callable[[Any], Any] = add_up
+) -> Any:
     """delta^r between two values, from their probabilities class by class."""
     gaps = (abs(p - q) for p, q in zip(a, b, strict=True))
-    delta = add_up(gaps if k == 1 else (gap**k for gap in gaps))
+    delta = add(gaps if k == 1 else (gap**k for gap in gaps))
     return delta if r == 1 else delta**r
 
 
 def feature_groups(sizes: Sequence[int]) -> list[list[int]]:
-    """The order of addition. It follows from the table alone, so all methods round alike."""
+    """Groups of features whose distances are added first, given each feature's number of values.
+
+    They depend on the table alone, so a pair's distance rounds alike whatever rows come with it.
+    """
     groups: list[list[int]] = []
     combinations = _COMBINATIONS + 1
     for feature in sorted(range(len(sizes)), key=sizes.__getitem__):

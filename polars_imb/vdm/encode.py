@@ -1,78 +1,95 @@
 """Class probabilities as features of the training rows, computed out of fold."""
 
-import re
-from numbers import Integral
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, TypeAlias
+from uuid import uuid4
 
 import polars as pl
 
-from polars_imb.inputs import Column, Columns, Frame, resolve, to_expr, to_lazy
+from polars_imb.inputs import Column, Columns, Frame, Input, expressions, resolve, to_lazy
 from polars_imb.query import Query
 from polars_imb.vdm.join import output_names, with_probabilities
-from polars_imb.vdm.lookup import Lookup
-from polars_imb.vdm.table import check_smoothing, count_values, probability
+from polars_imb.vdm.lookup import class_names
+from polars_imb.vdm.table import check_smoothing, count_values
 from polars_imb.vdm.values import select_features, value_text
 
-#: Steps of a plan after which the rows may come in another order each time it runs.
-_REORDERS = re.compile(
-    r"JOIN|AGGREGATE|UNIQUE|SORT|PYTHON|maintain_order: false|\.(shuffle|sample|unique)\w*\("
-)
-_FOLD = "polars_imb:fold"
+Folder: TypeAlias = str | os.PathLike[str]
+
+#: Our own columns carry this, so that they cannot clash with the frame's.
+_PREFIX = "polars_imb:"
+_FOLD = _PREFIX + "fold"
+_TOO_FEW_FOLDS = "folds leaves fewer than two folds with rows, so none has others to use"
 
 
-def _dealt(index: pl.Expr, folds: int, seed: int) -> pl.Expr:
-    """Deal each run of `folds` rows to the folds, starting at a random one."""
-    # Not Polars' hash, which may change between its versions. The products wrap on purpose.
-    index = index.cast(pl.UInt64)
-    mixed = index // folds + pl.lit((seed + 1) * 0x9E3779B97F4A7C15 % 2**64, pl.UInt64)
-    for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
-        mixed = (mixed ^ (mixed // 2**31)) * pl.lit(factor, pl.UInt64)
-    return (index + mixed // 2**32) % folds
+class _Snapshot:
+    """The rows and their target, weight and fold arguments, each computed exactly once.
+
+    They are read several times. A lazy source or an expression that gave other rows, or another
+    order, the second time would put rows into the fold that their own probabilities come from.
+    """
+
+    def __init__(
+        self,
+        source: pl.LazyFrame,
+        arguments: dict[str, pl.Expr],
+        ignore_nulls: bool,
+        folder: Folder | None,
+    ) -> None:
+        self.ignore_nulls, self.folder = ignore_nulls, folder
+        self.inputs = {
+            argument: given.at(pl.col(_PREFIX + argument).alias(given.name))
+            for argument, given in resolve(source, arguments).items()
+        }
+        self.rows = self._store(
+            source.with_columns(expr.alias(_PREFIX + name) for name, expr in arguments.items())
+        )
+
+    def _store(self, plan: pl.LazyFrame) -> Any:
+        """A DataFrame, or a scan of a new file in the folder."""
+        if self.folder is None:
+            return plan.collect()
+        path = Path(self.folder, f"vdm_encode-{uuid4().hex}.parquet").expanduser().absolute()
+        plan.sink_parquet(path, compression="lz4", statistics=False, mkdir=True)
+        return pl.scan_parquet(path, glob=False)
+
+    def count(self, features: list[Input], by: str | None = None) -> tuple[pl.DataFrame, Input]:
+        """`count_values`, with the key as a column `fold`."""
+        weight = self.inputs["weight"].values if "weight" in self.inputs else None
+        query = Query(self.rows, by, weight, self.ignore_nulls, at_once=True)
+        cells, label = count_values(query, features, self.inputs["target"].values)
+        return cells.rename(dict.fromkeys(query.keys, "fold")).collect(), label
+
+    def add_folds(self, parts: Iterable[pl.LazyFrame]) -> None:
+        """Add the column of folds, given in consecutive parts."""
+        folds = pl.concat(self._store(part.select(pl.first().alias(_FOLD))) for part in parts)
+        self.rows = pl.concat([self.rows, folds], how="horizontal")
 
 
-def _with_folds(frame: Frame, folds: int | Column, seed: int) -> pl.LazyFrame:
-    """The rows, with their fold as text. They are read twice, and must get the same fold."""
-    rows = frame.lazy()
-    if isinstance(folds, Integral):
-        if folds < 2:
-            raise ValueError(f"folds must be 2 or more, or a column; got {folds}")
-        if not isinstance(seed, Integral):
-            raise TypeError(f"seed must be an integer; got {seed!r}")
-        fold = _dealt(pl.col(_FOLD), int(folds), int(seed)).cast(pl.String)
-        rows = rows.with_row_index(_FOLD).with_columns(fold.alias(_FOLD))
-    elif isinstance(folds, str | pl.Expr):
-        source = resolve(rows, {"folds": to_expr(folds, "folds")})["folds"]
-        rows = rows.with_columns(value_text(source).alias(_FOLD))
-    else:
-        raise TypeError(f"folds must be a whole number or a column; got {folds!r}")
-    if isinstance(frame, pl.DataFrame) or _REORDERS.search(rows.explain(optimized=False)):
-        return rows.collect().lazy()
-    return rows
+def _assign_folds(snapshot: _Snapshot, folds: int | Column, seed: int) -> bool:
+    """Give each row a fold. Returns whether they were dealt here, and not given by the caller."""
+    from polars_imb.vdm.folds import MAX_FOLDS, deal_groups, deal_rows
 
-
-def _pair(fold: pl.Expr, value: pl.Expr) -> pl.Expr:
-    return pl.concat_str(fold, value, separator="\x1f", ignore_nulls=True)
-
-
-def _out_of_fold(cells: pl.DataFrame, labels: list[str], smoothing: float) -> Lookup:
-    """One feature's probabilities for each pair of fold and value, from the other folds."""
-    classes = [pl.col(f"class:{i}") for i in range(len(labels))]
-    own = cells.group_by("fold", "value").agg(
-        (pl.col("count") * (pl.col("label") == label)).sum().alias(f"class:{i}")
-        for i, label in enumerate(labels)
-    )
-    overall = [(count.sum() - count.sum().over("fold")).clip(0) for count in classes]
-    others = [(count.sum().over("value") - count).clip(0) for count in classes]
-    staged = own.select(
-        *others,
-        *(count.alias(f"prior:{i}") for i, count in enumerate(overall)),
-        pair=_pair(pl.col("fold"), pl.col("value")),
-    ).with_columns(total=pl.sum_horizontal(classes), all=pl.sum_horizontal("^prior:.*$"))
-    shares = {
-        label: probability(count, pl.col("total"), pl.col(f"prior:{i}") / pl.col("all"), smoothing)
-        for i, (label, count) in enumerate(zip(labels, classes, strict=True))
-    }
-    probabilities = staged.select(share.alias(label) for label, share in shares.items())
-    return Lookup(pl.Enum(staged["pair"]), probabilities)
+    inputs, rows = snapshot.inputs, snapshot.rows.lazy()
+    group = value_text(inputs["folds"]) if "folds" in inputs else pl.lit("")
+    cells, _ = snapshot.count([Input("feature", "folds", pl.String(), group)])
+    if cells["value"].has_nulls():
+        raise ValueError(f"{inputs['folds']} has null or NaN values; give every row a fold")
+    labels = cells.filter(pl.col("count") > 0)["label"].unique().sort()
+    if labels.is_empty():
+        raise ValueError(_TOO_FEW_FOLDS)
+    if not isinstance(folds, str | pl.Expr):
+        columns = rows.select(**{name: i.plain(pl.Int64()).values for name, i in inputs.items()})
+        parts = deal_rows(columns, labels, int(folds), seed)
+        snapshot.add_folds(part.to_frame().lazy() for part in parts)
+        return True
+    groups = cells["value"].unique().sort()
+    are_dealt = len(groups) > MAX_FOLDS
+    numbers = deal_groups(cells, seed) if are_dealt else pl.Series(range(len(groups)))
+    fold = pl.lit(numbers.cast(pl.UInt8)).gather(group.cast(pl.Enum(groups)).to_physical())
+    snapshot.add_folds([rows.select(fold)])
+    return are_dealt
 
 
 def vdm_encode(
@@ -85,22 +102,28 @@ def vdm_encode(
     smoothing: float = 0,
     weight: Column | None = None,
     ignore_nulls: bool = False,
+    spill_dir: Folder | None = None,
 ) -> Frame:
     """Add each feature's class probabilities to training rows, without leaking their target.
 
-    Each row's probabilities come from the other folds alone. A value that they lack gets
-    their overall class shares. A LazyFrame is counted at once, and encoded when it is run.
+    Each row's probabilities come from the rows of the other folds. A value that they lack gets
+    the overall class shares. A LazyFrame is read once, at the call.
 
     Parameters
     ----------
     frame, features, target, smoothing, weight
-        As in `vdm_table`. A selector also leaves out the fold column.
+        As in `vdm_table`. A selector also leaves out the columns that `folds` reads.
     folds
-        How many folds to deal the rows to, or a column that holds each row's fold.
+        How many folds to deal the rows to, from 2 to 20. Each gets an equal part of each class.
+        Or a column: with more than 20 values it holds groups, such as customers, which are dealt
+        whole to 5 folds; with fewer it holds the folds themselves.
     seed
-        Fixes how the rows are dealt.
+        Fixes how the rows or groups are dealt.
     ignore_nulls
         Encode rows with a missing target or weight without counting them, instead of failing.
+    spill_dir
+        Keep the rows in files in this folder instead of in memory. A lazy result streams from
+        them, so delete them only once you have run it.
 
     Returns
     -------
@@ -123,29 +146,30 @@ def vdm_encode(
     │ red    ┆ 0     ┆ 2    ┆ 0.0        ┆ 1.0        │
     └────────┴───────┴──────┴────────────┴────────────┘
     """
+    from polars_imb.vdm.folds import check_folds  # NumPy loads only when it is needed
+    from polars_imb.vdm.out_of_fold import out_of_fold
+
     check_smoothing(smoothing)
+    check_folds(folds, seed)
+    source = to_lazy(frame)
     fold_column = folds if isinstance(folds, str | pl.Expr) else None
-    selected = select_features(
-        to_lazy(frame), features, target=target, weight=weight, folds=fold_column
-    )
-    rows = _with_folds(frame, folds, seed)
-    query = Query(rows, _FOLD, weight, ignore_nulls, at_once=True)
-    counts, label = count_values(query, selected, target)
-    cells = counts.rename({query.keys[0]: "fold"}).collect()
-    if cells["fold"].has_nulls():
-        raise ValueError(
-            f"folds column {str(folds)!r} has null or NaN values; give every row a fold"
-        )
+    arguments = expressions(target=target, weight=weight, folds=fold_column)
+    selected = select_features(source, features, **arguments)
+    snapshot = _Snapshot(source, arguments, ignore_nulls, spill_dir)
+    are_dealt = _assign_folds(snapshot, folds, seed)
+    cells, label = snapshot.count(selected, by=_FOLD)
     counted = cells.filter(pl.col("count") > 0)
     if counted["fold"].n_unique() < 2:
-        raise ValueError("folds leaves fewer than two folds with rows, so none has others to use")
-    labels = counted.select(pl.col("label").unique().sort()).select(label.text)["label"].to_list()
-    names = output_names(frame.collect_schema().names(), {f.name: labels for f in selected})
+        raise ValueError(_TOO_FEW_FOLDS)
+    labels = class_names(counted["label"].unique().sort())
+    names = output_names(source.collect_schema().names(), {f.name: labels for f in selected})
     parts = cells.with_columns(label.text).partition_by("feature", as_dict=True)
-    lookups = {f.name: _out_of_fold(parts[f.name,], labels, smoothing) for f in selected}
+    tables = {
+        f.name: out_of_fold(parts[f.name,], labels, smoothing, rescale=are_dealt) for f in selected
+    }
+    rows: pl.LazyFrame = snapshot.rows.lazy()
     rows = rows.with_columns(
-        lookups[f.name].row(_pair(pl.col(_FOLD), value_text(f))).alias(names[f.name][0])
-        for f in selected
-    )
-    encoded = with_probabilities(rows.drop(_FOLD), lookups, names)
+        tables[f.name].row(pl.col(_FOLD), value_text(f)).alias(names[f.name][0]) for f in selected
+    ).drop(_FOLD, *(_PREFIX + argument for argument in arguments))
+    encoded = with_probabilities(rows, {n: t.probabilities for n, t in tables.items()}, names)
     return encoded if isinstance(frame, pl.LazyFrame) else encoded.collect()

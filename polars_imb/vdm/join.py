@@ -49,15 +49,16 @@ def _anywhere(fault: Fault) -> Fault:
 
 
 def with_probabilities(
-    frame: Frame, lookups: Mapping[str, Lookup], names: Mapping[str, Sequence[str]]
+    frame: Frame, probabilities: Mapping[str, pl.DataFrame], names: Mapping[str, Sequence[str]]
 ) -> Frame:
-    """Replace each feature's row, which is held in its first output column, by the outputs."""
+    """Add each feature's output columns, from its probabilities with a column per class.
+
+    The feature's first output column must hold the row of those probabilities to take.
+    """
     columns = {
-        name: probability
-        for feature, lookup in lookups.items()
-        for name, probability in zip(
-            names[feature], lookup.gather(col(names[feature][0])), strict=True
-        )
+        name: pl.lit(shares).gather(col(names[feature][0]))
+        for feature, by_class in probabilities.items()
+        for name, shares in zip(names[feature], by_class, strict=True)
     }
     kept = [col(name) for name in frame.collect_schema() if name not in columns]
     return frame.select(*kept, *(values.alias(name) for name, values in columns.items()))
@@ -103,7 +104,7 @@ def vdm_join(
     """
     schema = to_lazy(frame).collect_schema()
     _, lookups = read_table(table, unseen)
-    labels = {feature: lookup.probabilities.columns for feature, lookup in lookups.items()}
-    names = output_names(schema.names(), labels)
+    shares = {feature: lookup.probabilities for feature, lookup in lookups.items()}
+    names = output_names(schema.names(), {feature: shares[feature].columns for feature in shares})
     rows = with_rows(frame, lookups, {feature: names[feature][0] for feature in names})
-    return with_probabilities(rows, lookups, names)
+    return with_probabilities(rows, shares, names)

@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_imb.checks import Fault, quote
 from polars_imb.inputs import Input, is_number, is_text
-from polars_imb.vdm.values import continuous_message, to_feature, value_text
+from polars_imb.vdm.values import continuous_message, value_text
 
 Unseen: TypeAlias = Literal["raise", "prior", "zero"]
 COLUMNS = ("feature", "value", "label", "count", "probability")
@@ -47,10 +47,6 @@ class Lookup:
             faults.append(Fault(row.is_null(), message))
         return faults
 
-    def gather(self, row: pl.Expr) -> list[pl.Expr]:
-        """The probability of each class, named after it."""
-        return [pl.lit(column).gather(row) for column in self.probabilities]
-
 
 def _refuse(reason: str) -> ValueError:
     return ValueError(f"table is not a VDM table: {reason}; make one with vdm_table")
@@ -62,11 +58,15 @@ def _checked(table: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
     schema = table.collect_schema()
     if missing := [name for name in COLUMNS if name not in schema]:
         raise _refuse(f"it lacks the columns {missing}")
-    has_numbers = is_number(schema["count"]) and is_number(schema["probability"])
-    if not (has_numbers and is_text(schema["feature"])):
-        raise _refuse("feature must be text, and count and probability numbers")
-    value = to_feature(Input("table", "value", schema["value"], pl.col("value")))
-    rows = table.lazy().select(COLUMNS).with_columns(value=value_text(value)).collect()
+    for name in ("feature", "value"):
+        if not is_text(schema[name]):
+            raise ValueError(
+                f"the VDM table's column {name!r} has dtype {schema[name]}, but was text when it "
+                "was made; CSV turns '01234' into 1234, so store the table as Parquet"
+            )
+    if not (is_number(schema["count"]) and is_number(schema["probability"])):
+        raise _refuse("count and probability must be numbers")
+    rows = table.lazy().select(COLUMNS).cast({"value": pl.String}).collect()
     if rows.is_empty():
         raise ValueError(
             "the VDM table has no rows; make it from a frame with some rows that count"
@@ -107,6 +107,12 @@ def _lookup(name: str, rows: pl.DataFrame, labels: list[str], unseen: Unseen) ->
     return Lookup(values, pl.concat([probabilities, last], rechunk=True), null_row, size)
 
 
+def class_names(classes: pl.Series) -> list[str]:
+    """The labels as they appear in the names of output columns."""
+    label = Input("table", "label", classes.dtype, pl.lit(classes))
+    return pl.select(label.text).to_series().to_list()
+
+
 def read_table(
     table: pl.DataFrame | pl.LazyFrame, unseen: Unseen
 ) -> tuple[pl.DataFrame, Mapping[str, Lookup]]:
@@ -115,10 +121,9 @@ def read_table(
         raise ValueError(f"unseen must be 'raise', 'prior' or 'zero'; got {unseen!r}")
     rows = _checked(table)
     classes = rows["label"].unique().sort()
-    label = Input("table", "label", classes.dtype, pl.col("label"))
-    labels = classes.to_frame().select(label.text).to_series().to_list()
+    labels = class_names(classes)
     numbered = rows.with_columns(
-        label.values.replace_strict(classes, range(len(classes))).alias("class")
+        pl.col("label").replace_strict(classes, range(len(classes))).alias("class")
     )
     parts = numbered.partition_by("feature", as_dict=True)
     return rows, {name: _lookup(name, parts[name,], labels, unseen) for (name,) in sorted(parts)}

@@ -10,7 +10,7 @@ import polars as pl
 
 from polars_imb.checks import guarded
 from polars_imb.inputs import Column, Columns, Input, col, to_lazy, with_inputs
-from polars_imb.vdm.distance import add_up, feature_distance, feature_groups
+from polars_imb.vdm.distance import feature_distance
 from polars_imb.vdm.join import with_rows
 from polars_imb.vdm.lookup import Unseen, read_table
 from polars_imb.vdm.table import vdm_table
@@ -183,9 +183,8 @@ class VDM:
         [0.0, 1.0]
         """
         terms = [self._feature_distance(name, name + suffix) for name in self._lookups]
-        groups = feature_groups([lookup.probabilities.height for lookup in self._lookups.values()])
-        total: pl.Expr = add_up(add_up(terms[feature] for feature in group) for group in groups)
-        return total.alias("distance")
+        # One flat sum: Polars takes quadratic time or worse to plan a long chain of `+`.
+        return pl.sum_horizontal(terms).alias("distance")
 
     def _feature_distance(self, name: str, twin: str) -> pl.Expr:
         lookup = self._lookups[name]
@@ -202,7 +201,7 @@ class VDM:
             [pl.field(side).replace_strict(rows, shares) for shares in lookup.probabilities]
             for side in "ab"
         )
-        term = feature_distance(ours, theirs, self.k, self.r)
+        term = feature_distance(ours, theirs, self.k, self.r, add=pl.sum_horizontal)
         return pl.struct(a=a, b=b).struct.with_fields(term=term).struct.field("term")
 
 

@@ -27,7 +27,7 @@ def to_feature(source: Input) -> Input:
 
 
 def value_text(feature: Input) -> pl.Expr:
-    """True, 1 and 1.0 are all "1". NaN is null, as which it often starts out."""
+    """True, 1 and 1.0 are all "1". NaN is null, as pandas and NumPy turn null into NaN."""
     if feature.dtype.is_float():
         feature = feature.at(feature.values.fill_nan(None))
     return feature.text
@@ -40,9 +40,18 @@ def continuous_message(feature: Input) -> str:
     )
 
 
+def columns_read(frame: pl.LazyFrame, expr: pl.Expr) -> set[str]:
+    """The columns that an expression reads. `root_names` would miss selectors and `pl.nth`."""
+    if parts := expr.meta.pop():
+        return {name for part in parts for name in columns_read(frame, part)}
+    return set(frame.select(expr).collect_schema()) if expr.meta.is_column_selection() else set()
+
+
 def select_features(frame: pl.LazyFrame, features: Columns, **others: Column | None) -> list[Input]:
     """The feature columns, by name. `others` are the target, weight and fold columns."""
-    taken = {source.name for source in resolve(frame, expressions(**others)).values()}
+    sources = resolve(frame, expressions(**others)).values()
+    taken = {source.name for source in sources}
+    left_out = taken.union(*(columns_read(frame, source.values) for source in sources))
     names = []
     for given, expr in zip(listed(features), to_exprs(features, "features"), strict=True):
         if not expr.meta.is_column_selection():
@@ -53,7 +62,8 @@ def select_features(frame: pl.LazyFrame, features: Columns, **others: Column | N
         selected = frame.select(expr).collect_schema().names()
         if isinstance(given, str) and given in taken:
             raise ValueError(f"feature {given!r} is also the target, weight or fold; drop it")
-        names += [name for name in selected if name not in taken]
+        is_named = isinstance(given, str) or expr.meta.is_column()
+        names += [name for name in selected if name not in (taken if is_named else left_out)]
     if not names:
         raise ValueError("features selects no column; name at least one")
     schema = frame.collect_schema()
