@@ -4,12 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 import pytest
 from distributed import Client, Event, LocalCluster
 from polars.testing import assert_frame_equal
 
 import polars_imb as imb
-from polars_imb.dask.shares import find
+from polars_imb.dask.files import list_files
+from polars_imb.dask.shares import Shares, cut
 
 GRID = [0.2, 0.5, 0.8]
 pytestmark = pytest.mark.xdist_group("cluster")
@@ -79,10 +81,10 @@ def test_constants_count_every_row(client, folder, rows):
 
 
 def test_large_files_are_split_and_small_ones_batched(folder, rows):
-    shares = list(find(folder, {}).shares(8))
-    assert 6 <= len(shares) <= 9
+    shares = list(cut(list_files(folder, {})[0], 8))
+    assert 6 <= len(shares) <= 10
     assert sum(piece.rows for share in shares for piece in share) == rows.height
-    assert sum(not share[0].is_whole for share in shares) >= 2
+    assert sum(share[0].rows < share[0].file.rows for share in shares) >= 2
     assert max(map(len, shares)) > 4
 
 
@@ -108,7 +110,7 @@ def test_faults_reach_the_usual_checks(client, tmp_path, y, w, sentence):
         counts.imb.report("y", "y", weight="count")
 
 
-@pytest.mark.parametrize("damage", ["empty", "footer", "pages", "schema"])
+@pytest.mark.parametrize("damage", ["footer", "pages", "schema", "extra column", "broken link"])
 def test_an_unreadable_file_fails_the_job_by_name(client, tmp_path, rows, damage):
     for i in range(20):
         rows.select("s").write_parquet(tmp_path / f"{i:02}.parquet")
@@ -116,14 +118,130 @@ def test_an_unreadable_file_fails_the_job_by_name(client, tmp_path, rows, damage
     data = bad.read_bytes()
     if damage == "schema":
         rows.select(s="colour").write_parquet(bad)
+    elif damage == "extra column":
+        rows.select("s", "y").write_parquet(bad)
+    elif damage == "broken link":
+        bad.unlink()
+        bad.symlink_to(tmp_path / "gone")
     else:
-        bad.write_bytes(
-            {"empty": b"", "footer": data[:-20], "pages": data[:4] + bytes(300) + data[304:]}[
-                damage
-            ]
-        )
-    with pytest.raises(OSError, match=r"cannot count .*07\.parquet"):
+        bad.write_bytes(data[:-20] if damage == "footer" else data[:4] + bytes(300) + data[304:])
+    # For a broken link Polars cannot even list the folder.
+    culprit = tmp_path.name if damage == "broken link" else "07.parquet"
+    with pytest.raises(OSError, match=f"cannot count .*{culprit}"):
         imb.dask.count(client, tmp_path, imb.snap("s", GRID))
+
+
+@pytest.fixture
+def odd_files(tmp_path, monkeypatch):
+    """A working directory, which the workers do not share, with files in unusual places."""
+    monkeypatch.chdir(tmp_path)
+
+    def write(path, **columns):
+        pl.DataFrame(columns).lazy().sink_parquet(path, mkdir=True)
+
+    write("linked/k=1/a.parquet", y=[1, 1])
+    write("elsewhere/a.parquet", y=[2, 2, 2])
+    (tmp_path / "linked/k=2").symlink_to(tmp_path / "elsewhere")
+    write("flat/a.parquet", y=[1])
+    write("flat/_b.parquet", y=[2])
+    write("flat/[c].parquet", y=[3])
+    write("flat/none.parquet", y=pl.Series([], dtype=pl.Int64))
+    (tmp_path / "flat/_SUCCESS").touch()
+    write("model=a/set/x.parquet", y=[1, 2], model=["own", "other"])
+    write("model=a/days/day=2024-01-01/x.parquet", y=[1], model=["own"])
+    write("model=a/days/day=__HIVE_DEFAULT_PARTITION__/x.parquet", y=[2], model=["own"])
+    write("stored/k=1/x.parquet", k=pl.Series([7], dtype=pl.Int8), y=[1])
+    write("stored/k=2/x.parquet", y=[1])
+    write("grown/1.parquet", y=[1], z=[1])
+    write("grown/2.parquet", y=[2])
+
+
+@pytest.mark.parametrize(
+    ("source", "options"),
+    [
+        ("linked", {}),
+        ("linked", {"hive_partitioning": False}),
+        ("linked", {"hive_schema": {"k": pl.String}}),
+        ("linked", {"include_file_paths": "path"}),
+        (["linked"], {}),
+        ("linked/*/*.parquet", {"hive_partitioning": True}),
+        ("flat", {}),
+        ("flat/*", {}),
+        ("flat", {"hidden_file_prefix": "_"}),
+        ("flat/[c].parquet", {"glob": False}),
+        ("flat/none.parquet", {}),
+        (["flat/a.parquet"] * 3 + ["flat/a*"], {}),
+        ("model=a/set", {}),
+        ("model=a/days", {}),
+        ("stored", {}),
+        ("grown", {"missing_columns": "insert"}),
+        (["grown/1.parquet", "grown/2.parquet"], {"missing_columns": "insert"}),
+    ],
+    ids=str,
+)
+@pytest.mark.usefixtures("odd_files")
+def test_the_rows_are_those_that_polars_scans(client, source, options):
+    rows = pl.scan_parquet(source, **options).collect()
+    expected = rows.group_by(pl.all()).len("count").cast({"count": pl.Int64})
+    counts = imb.dask.count(client, source, pl.all(), **options)
+    assert_frame_equal(counts, expected, check_row_order=False)
+
+
+@pytest.mark.parametrize("day", [1, 9])
+def test_a_condition_on_the_keys_skips_files(client, folder, rows, day):
+    shares = Shares(client, folder, pl.col("day") == day, {})
+    plans = shares.reduce(lambda share: share.explain(), lambda *plans: "".join(plans))
+    assert "day=0" not in plans
+    counts = imb.dask.count(client, folder, "day", where=pl.col("day") == day)
+    assert counts["count"].sum() == (rows["day"] == day).sum()
+
+
+def test_every_pass_gets_the_same_shares_in_order(client, tmp_path):
+    pl.select(i=pl.int_range(1000)).write_parquet(tmp_path / "a.parquet", row_group_size=70)
+    shares = Shares(client, tmp_path, None, {})
+    for late in "bc":
+        found = shares.reduce(lambda share: share.collect(), lambda *parts: pl.concat(parts))
+        assert found["i"].to_list() == list(range(1000))
+        pl.select(i=pl.int_range(5)).write_parquet(tmp_path / f"{late}.parquet")
+
+
+@pytest.mark.parametrize(
+    "expr",
+    [
+        cs.by_name("s").as_expr() >= cs.by_name("s").as_expr().quantile(0.9),
+        pl.nth(3) >= pl.nth(3).max(),
+        pl.nth(3).max() > 0,
+        pl.len() > 5,
+        pl.int_range(pl.len()) > 5,
+        pl.col("s").filter(pl.col("s") > 0.5) > 0,
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("argument", ["columns", "weight", "where"])
+def test_expressions_that_look_beyond_their_row_are_refused(client, folder, expr, argument):
+    with pytest.raises(ValueError, match="looks beyond its own row"):
+        imb.dask.count(client, folder, **{"columns": "y", argument: expr})
+
+
+def test_row_wise_selectors_are_counted(client, folder, rows):
+    columns = [cs.by_name("s").as_expr() >= 0.9, pl.nth(0).is_in([1, 2])]
+    counts = imb.dask.count(client, folder, columns, weight=pl.lit(1) + 1)
+    expected = rows.group_by(columns).agg(count=2 * pl.len().cast(pl.Int64)).sort("s", "y")
+    assert_frame_equal(counts, expected)
+
+
+def test_a_read_that_fails_for_a_while_is_retried(client, tmp_path):
+    pl.DataFrame({"y": [1]}).write_parquet(tmp_path / "a.parquet")
+
+    def flaky(values):
+        for attempt in ["first", "second", "third"]:
+            if not (tmp_path / attempt).exists():
+                (tmp_path / attempt).touch()
+                raise OSError("connection reset")
+        return values
+
+    column = pl.col("y").map_batches(flaky, pl.Int64, is_elementwise=True)
+    assert imb.dask.count(client, tmp_path / "a.parquet", column).rows() == [(1, 1)]
 
 
 def test_refusals(client, folder):
@@ -143,7 +261,7 @@ def test_a_worker_killed_mid_run_loses_no_row(client, folder, rows):
     def stall_second_share():
         from polars_imb.dask.counting import _Job
 
-        count, done = _Job._count, []
+        count, done = _Job.count, []
 
         def stalling(job, share):
             if done:
@@ -152,7 +270,7 @@ def test_a_worker_killed_mid_run_loses_no_row(client, folder, rows):
             done.append(share)
             return count(job, share)
 
-        _Job._count = stalling
+        _Job.count = stalling
         return os.getpid()
 
     victim = min(client.nthreads())

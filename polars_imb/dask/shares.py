@@ -1,142 +1,154 @@
-"""Parquet files, cut into shares of about equal size."""
+"""Run a function on each share of some Parquet files on a cluster, and add up the results."""
 
-import glob
-import os
-from collections.abc import Iterator, Sequence
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import polars as pl
 
-Source: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+from polars_imb.dask.files import READ_ERRORS, File, Reader, Source, failing_as, list_files
+from polars_imb.extras import require
+from polars_imb.inputs import Column, to_expr
+from polars_imb.vdm.values import columns_read
 
+if TYPE_CHECKING:
+    from distributed import Client
+
+Result = TypeVar("Result")
+
+_SHARES_PER_WORKER = 4
 _MAX_ROWS = 100_000_000  # in one share, so that a lost task is soon redone
 _MAX_FILES = 500
-_REMOTE_ROWS = 5_000_000  # the unit in which a remote file is cut
+_FAN_IN = 8  # results that one task adds
+_RETRIES = 3  # of a task that raised, as a read from a network may
 
 
 @dataclass(frozen=True)
 class Piece:
     """Some rows of one file."""
 
-    path: str
+    file: File
     offset: int
     rows: int
-    is_whole: bool
 
 
-@dataclass(frozen=True)
-class Dataset:
-    """Files with the sizes of their row groups, and the options that scan any of them alike."""
-
-    files: list[tuple[str, list[int]]]
-    options: dict[str, Any]
-
-    def shares(self, tasks: int) -> Iterator[list[Piece]]:
-        """Runs of row groups: a large file gives several, and small files go together."""
-        total = sum(sum(groups) for _, groups in self.files)
-        target = min(total / tasks, _MAX_ROWS)
-        share: list[Piece] = []
-        held = 0
-        for path, groups in self.files:
-            start = end = 0
-            for index, rows in enumerate(groups or [0], start=1):
-                end, held = end + rows, held + rows
-                is_last = index >= len(groups)
-                is_full = held >= target or len(share) + 1 >= _MAX_FILES
-                if is_full or is_last:
-                    share.append(Piece(path, start, end - start, start == 0 and is_last))
-                    start = end
-                if is_full:
-                    yield share
-                    share, held = [], 0
-        if share:
-            yield share
+def cut(files: Sequence[File], count: int) -> Iterator[list[Piece]]:
+    """About `count` shares of equal size: a large file gives several, small files go together."""
+    target = min(math.ceil(sum(file.rows for file in files) / count), _MAX_ROWS)
+    share: list[Piece] = []
+    held = 0
+    for file in files:
+        step = math.ceil(file.rows / math.ceil(file.rows / target))
+        for offset in range(0, file.rows, step):
+            rows = min(step, file.rows - offset)
+            if share and (held + rows / 2 > target or len(share) == _MAX_FILES):
+                yield share
+                share, held = [], 0
+            share.append(Piece(file, offset, rows))
+            held += rows
+    yield share  # even an empty one, so that a source without rows has a result
 
 
-def scans(share: Sequence[Piece], options: dict[str, Any]) -> Iterator[pl.LazyFrame]:
-    for is_whole, pieces in groupby(share, lambda piece: piece.is_whole):
+def _scan(reader: Reader, share: Sequence[Piece]) -> pl.LazyFrame:
+    scans = []
+    for (keys, is_whole), pieces in groupby(share, lambda p: (p.file.keys, p.rows == p.file.rows)):
         if is_whole:
-            yield pl.scan_parquet([piece.path for piece in pieces], **options)
+            scans.append(reader.scan([piece.file.path for piece in pieces], keys))
         else:
-            yield from (pl.scan_parquet(p.path, **options).slice(p.offset, p.rows) for p in pieces)
+            scans += [reader.scan([p.file.path], keys).slice(p.offset, p.rows) for p in pieces]
+    return pl.concat(scans) if scans else pl.LazyFrame(schema=reader.schema)
 
 
-def unreadable(path: str, error: BaseException) -> OSError:
-    return OSError(f"cannot count {path!r}, so nothing was counted: {error}")
+def _run_share(
+    work: Callable[[pl.LazyFrame], Result],
+    reader: Reader,
+    where: list[pl.Expr],
+    share: Sequence[Piece],
+) -> Result:
+    def run(pieces: Sequence[Piece]) -> Result:
+        rows = _scan(reader, pieces)
+        return work(rows.filter(where) if where else rows)
+
+    try:
+        return run(share)
+    except READ_ERRORS:
+        for piece in share:  # to name the file at fault
+            with failing_as(piece.file.path):
+                run([piece])
+        raise
 
 
-def _local_paths(source: str, *, is_glob: bool) -> list[str]:
-    path = Path(source).expanduser().absolute()
-    if path.is_dir():
-        found = (
-            file
-            for file in path.rglob("*")
-            if not any(
-                part.startswith((".", "_")) and "=" not in part
-                for part in file.relative_to(path).parts
-            )
-        )
-    elif is_glob and not path.exists():
-        found = (Path(name) for name in glob.glob(str(path), recursive=True))
-    else:
-        found = (file for file in [path])
-    return sorted(str(file) for file in found if file.is_file())
+def _is_rowwise(expr: pl.Expr, schema: pl.Schema) -> bool:
+    """Whether each row gets one value, from that row alone. Of scalars, only constants do."""
+    meta, empty = expr.meta, pl.LazyFrame(schema=schema)
+    is_constant = meta.is_scalar(schema=schema) and not columns_read(empty, expr)
+    has_one_per_row = is_constant or meta.is_length_preserving(schema=schema)
+    return has_one_per_row and meta.is_row_separable(schema=schema)
 
 
-def _local_files(source: str, options: dict[str, Any]) -> Iterator[tuple[str, list[int]]]:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
+class Shares:
+    """The rows of a source that meet `where`, cut into shares for a cluster's workers.
 
-    for path in _local_paths(source, is_glob=options.get("glob", True)):
-        try:
-            footer = pq.read_metadata(path)
-        except (OSError, pa.ArrowException) as error:
-            raise unreadable(path, error) from error
-        yield path, [footer.row_group(i).num_rows for i in range(footer.num_row_groups)]
+    The files are listed once, so every call of `reduce` works on the same shares.
+    """
 
+    def __init__(
+        self, client: Client, source: Source, where: Column | None, options: dict[str, Any]
+    ) -> None:
+        require("distributed", extra="dask")
+        self._client = cast(Any, client)  # its methods have no annotations
+        files, self._reader = list_files(source, options)
+        #: The source's columns without its rows, to try a plan on before the workers get it.
+        self.empty = pl.LazyFrame(schema=self._reader.schema)
+        self._where = [] if where is None else [to_expr(where, "where")]
+        self.check_rowwise(*self._where)
+        workers = max(len(self._client.nthreads()), 1)
+        self._shares = list(cut(self._wanted(files), _SHARES_PER_WORKER * workers))
 
-def _remote_files(source: str, options: dict[str, Any]) -> Iterator[tuple[str, list[int]]]:
-    """Only Polars understands its storage options, so it lists the files and their sizes."""
-    scan = pl.scan_parquet(source, **{**options, "include_file_paths": "polars_imb:path"})
-    sizes = scan.group_by("polars_imb:path").len().sort("polars_imb:path").collect()
-    for path, rows in sizes.iter_rows():
-        yield path, [min(_REMOTE_ROWS, rows - start) for start in range(0, rows, _REMOTE_ROWS)]
+    def _wanted(self, files: list[File]) -> list[File]:
+        """Leave out the files whose hive keys alone show that no row meets `where`."""
+        for condition in self._where if files else ():
+            read = columns_read(self.empty, condition)
+            if read and read <= files[0].keys.keys():
+                keys = pl.DataFrame([file.keys for file in files], self._reader.schema)
+                is_met = keys.select(pl.all_horizontal(condition)).to_series()
+                files = [file for file, met in zip(files, is_met, strict=True) if met]
+        return files
 
+    def check_rowwise(self, *exprs: pl.Expr) -> None:
+        """Refuse an expression whose values would depend on how the rows are shared out."""
+        for expr in exprs:
+            if not _is_rowwise(expr, self._reader.schema):
+                raise ValueError(
+                    f"{expr} looks beyond its own row, but each worker sees only a share of the "
+                    "rows; compute that value first, and pass it as a literal"
+                )
 
-def find(source: Source, options: dict[str, Any]) -> Dataset:
-    if not isinstance(source, str | os.PathLike | Sequence):
-        raise TypeError(f"source must be a path or a list of paths, not {type(source).__name__}")
-    for option in ("n_rows", "row_index_name"):
-        if options.get(option) is not None:
-            raise ValueError(f"{option} cannot apply to a scan that is shared out; drop it")
-    sources = [str(s) for s in ([source] if isinstance(source, str | os.PathLike) else source)]
-    files = []
-    for entry in sources:
-        found = list((_remote_files if "://" in entry else _local_files)(entry, options))
-        if not found:
-            raise FileNotFoundError(f"source {entry!r} matches no Parquet file")
-        files += found
-    if not files:
-        raise ValueError("source is empty; give a path, a glob or a list of them")
-    paths = [path for path, _ in files]
-    options = {**options, "glob": False}
-    if options.get("hive_partitioning") is None:  # Polars' default: on for one folder
-        is_folder = len(sources) == 1 and sources[0] not in paths and "*" not in sources[0]
-        is_folder &= "://" in sources[0] or Path(sources[0]).expanduser().is_dir()
-        options["hive_partitioning"] = is_folder or options.get("hive_schema") is not None
-    # Left to itself, each share would infer its own dtypes from its own first file and paths.
-    stored: dict[str, Any] = {
-        **options,
-        "hive_partitioning": False,
-        "hive_schema": None,
-        "include_file_paths": None,
-    }
-    schema = pl.scan_parquet(paths[0], **stored).collect_schema()
-    if options["hive_partitioning"]:
-        whole = pl.scan_parquet(paths, **options).collect_schema()
-        keys = [part.partition("=")[0] for part in Path(paths[0]).parent.parts if "=" in part]
-        options["hive_schema"] = {key: whole[key] for key in keys if key in whole} or None
-    return Dataset(files, {**options, "schema": schema})
+    def reduce(
+        self,
+        work: Callable[[pl.LazyFrame], Result],
+        add: Callable[..., Result],
+        *,
+        progress: bool = False,
+    ) -> Result:
+        """Call `work` on each share's rows, then `add(*results)` in a tree, keeping their order.
+
+        Both run on the workers, so they must pickle, and may run more than once.
+        """
+        import distributed
+
+        options = {"pure": False, "retries": _RETRIES}
+        task = partial(_run_share, work, self._reader, self._where)
+        parts = self._client.map(task, self._shares, **options)
+        while len(parts) > 1:
+            starts = range(0, len(parts), _FAN_IN)
+            parts = [self._client.submit(add, *parts[i : i + _FAN_IN], **options) for i in starts]
+        if progress:
+            distributed.progress(parts)  # type: ignore[no-untyped-call]
+        result: Result = parts[0].result()
+        return result
