@@ -17,6 +17,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError, UndefinedMetricWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
+from sklearn.utils.estimator_checks import check_estimator
 
 from polars_imb import arrays
 from tests.reference import approx
@@ -171,8 +172,6 @@ def test_the_listed_differences():
     iba = arrays.make_index_balanced_accuracy()(arrays.geometric_mean_score)
     assert iba(Y, P) == approx(0.475)
     assert iba(Y, P, pos_label=0) == approx(0.525)
-    with pytest.raises(ValueError, match="pos_label=1 is not a valid label"):
-        iba(["a", "b"], ["a", "b"])
     assert arrays.macro_averaged_mean_absolute_error([1, 1, 3, 3], [1, 2, 3, 3]) == 0.25
     report = partial(arrays.classification_report_imbalanced, output_dict=True)
     with pytest.raises(ValueError, match="3 names, but there are 2 classes"):
@@ -274,7 +273,7 @@ def test_grid_search_with_string_labels_in_two_processes():
 
 
 @pytest.mark.parametrize("n_categories", ["auto", [6] * 12])
-@pytest.mark.parametrize("labels", [[3, 1, 2], ["b", "a", "A"]])
+@pytest.mark.parametrize("labels", [[3, 1, 2], ["b", "a", "A"], [True, False], [2.0, 1.0]])
 def test_the_estimator_equals_imbalanced_learns(n_categories, labels):
     rng = np.random.default_rng(0)
     x = pd.DataFrame(rng.choice([0, 1, 4], (60, 12)), columns=list("abcdefghijkl"))
@@ -294,6 +293,8 @@ def test_the_estimator_refuses_what_it_cannot_measure():
     vdm = arrays.ValueDifferenceMetric()
     with pytest.raises(NotFittedError):
         vdm.pairwise([[0]])
+    with pytest.raises(ValueError, match="y has more than 1,000 classes"):
+        vdm.fit([[0]] * 1001, range(1001))
     vdm.fit([[0], [1]], [0, 1])
     for rows, sentence in [
         ([[2]], "only 2 categories"),
@@ -310,3 +311,29 @@ def test_long_numpy_strings_are_decoded_rightly():
         m.classification_report_imbalanced(y[::2], p[:1500]) for m in (arrays, imblearn)
     )
     assert ours == theirs
+
+
+@pytest.mark.parametrize(
+    ("labels", "options"),
+    [
+        (["no", "yes"], {}),
+        (["no", "yes"], {"pos_label": None}),
+        ([0, 1], {"pos_label": None}),
+        ([2, 4], {}),
+    ],
+)
+def test_iba_when_pos_label_names_neither_class(labels, options):
+    y, p = (np.array(labels)[column] for column in (Y, P))
+    ours, theirs = (
+        m.make_index_balanced_accuracy()(m.geometric_mean_score) for m in (arrays, imblearn)
+    )
+    assert ours(y, p, **options) == approx(theirs(y, p, **options))
+    x = np.array(P)[:, None]
+    model = LogisticRegression(C=100).fit(x, y)
+    scorer = sklearn.make_scorer(ours, pos_label=None)
+    assert scorer(model, x, y) == approx(theirs(y, p))
+
+
+def test_the_estimator_passes_scikit_learns_checks():
+    results = check_estimator(arrays.ValueDifferenceMetric(), on_skip=None)
+    assert sum(result["status"] == "passed" for result in results) > 35

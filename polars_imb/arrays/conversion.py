@@ -28,6 +28,8 @@ def _to_enum(values: NDArray[np.str_]) -> pl.Series:
 
 
 def _to_series(values: ArrayLike, name: str) -> pl.Series:
+    if hasattr(values, "__array__") and not hasattr(values, "__len__"):
+        values = np.atleast_1d(np.asarray(values))
     if isinstance(values, str | dict | set) or not hasattr(values, "__len__"):
         raise ValueError(f"{name} must be a list or a dense array, not {type(values).__name__}")
     is_nested = isinstance(values, list | tuple) and len(values) > 0 and np.ndim(values[0]) > 0
@@ -68,7 +70,7 @@ def to_label_column(values: ArrayLike, name: str) -> pl.Series:
     return labels
 
 
-def _to_weight_column(values: ArrayLike) -> pl.Series:
+def to_weight_column(values: ArrayLike) -> pl.Series:
     weights = _to_series(values, "sample_weight").alias("weight")
     if not is_number(weights.dtype):
         raise ValueError(f"sample_weight has dtype {weights.dtype}; give numbers")
@@ -84,7 +86,7 @@ def to_frame(y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike | No
     if is_text(columns[0].dtype) != is_text(columns[1].dtype):
         raise ValueError("y_true and y_pred mix string and number labels; use one type for both")
     if sample_weight is not None:
-        columns.append(_to_weight_column(sample_weight))
+        columns.append(to_weight_column(sample_weight))
     lengths = {column.name: len(column) for column in columns}
     if len(set(lengths.values())) > 1:
         raise ValueError(f"inconsistent numbers of samples: the lengths are {lengths}")

@@ -1,4 +1,4 @@
-"""The index of balanced accuracy, round any metric function."""
+"""The index of balanced accuracy, around any metric function."""
 
 import sys
 from collections.abc import Callable
@@ -35,7 +35,8 @@ class _IndexBalanced:
         if average == "multiclass":
             # Averaged over two classes, the two rates are equal and alpha would do nothing.
             is_all = labels is None or set(classes.listed(labels)) == set(classes.present)
-            return "binary" if is_binary and is_all else "macro"
+            has_positive = arguments.get("pos_label", 1) in classes.present
+            return "binary" if is_binary and is_all and has_positive else "macro"
         if self.__name__ == "accuracy_score":
             return "binary"
         return (
@@ -72,7 +73,7 @@ def make_index_balanced_accuracy(
     """Make a decorator that scales a metric by 1 + alpha (sensitivity - specificity).
 
     The two rates follow the metric's own `labels`, `pos_label`, `average` and `sample_weight`.
-    For the default G-mean on two classes, they are those of `pos_label`.
+    For the default G-mean on two classes, they are those of `pos_label`, if it names one.
 
     Parameters
     ----------

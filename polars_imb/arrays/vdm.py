@@ -11,7 +11,7 @@ from polars_imb.arrays.conversion import ArrayLike, to_label_column
 from polars_imb.inputs import is_text
 from polars_imb.vdm.blocks import Codes, Floats, Space
 from polars_imb.vdm.model import check_powers
-from polars_imb.vdm.table import vdm_table
+from polars_imb.vdm.table import MAX_CLASSES, too_many_classes
 
 
 class ValueDifferenceMetric(BaseEstimator):  # type: ignore[misc]
@@ -51,13 +51,15 @@ class ValueDifferenceMetric(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = True
         tags.input_tags.positive_only = True
         return tags
 
     def _codes(self, rows: ArrayLike, *, reset: bool) -> Codes:
         """The rows' categories, with a row per feature."""
         if not reset and hasattr(self, "feature_names_in_") != hasattr(rows, "columns"):
-            plain = ValueDifferenceMetric()  # names on one side only deserve no warning
+            # scikit-learn would warn that only one of `fit` and this call has column names.
+            plain = ValueDifferenceMetric()
             plain.n_features_in_ = self.n_features_in_
             values = validate_data(plain, np.asarray(rows), reset=False, ensure_non_negative=True)
         else:
@@ -97,19 +99,15 @@ class ValueDifferenceMetric(BaseEstimator):  # type: ignore[misc]
                 "The length of n_categories is not consistent with the number of features: give "
                 f"'auto' or {len(codes)} numbers, not {self.n_categories!r}"
             )
-        if is_text(target.dtype):  # as ranks, labels that differ only in case are not refused
-            classes = target.unique().cast(pl.String).sort()
-            target = target.cast(pl.String).cast(pl.Enum(classes)).to_physical()
-        # With its categories numbered after those before it, every feature fits in one column.
-        ends = np.cumsum(self.n_categories_, dtype=np.int32)
-        stacked = self._check_range(codes) + (ends - self.n_categories_).astype(np.int32)[:, None]
-        rows = pl.DataFrame({"x": stacked.ravel(), "y": pl.concat([target] * len(codes))})
-        table = vdm_table(rows, "x", "y")
-        width = table["label"].n_unique()
-        shares = np.zeros((ends[-1], width))
-        seen = table["value"].gather_every(width).cast(pl.Int64).to_numpy()
-        shares[seen] = table["probability"].to_numpy().reshape(-1, width)
-        self.proba_per_class_ = np.split(shares, ends[:-1])
+        labels = (target.cast(pl.String) if is_text(target.dtype) else target).unique().sort()
+        if (width := len(labels)) > MAX_CLASSES:
+            raise ValueError(too_many_classes("y"))
+        classes = target.replace_strict(labels, range(width), return_dtype=pl.Int64).to_numpy()
+        self.proba_per_class_ = []
+        for values, size in zip(self._check_range(codes), self.n_categories_, strict=True):
+            cells = values.astype(np.int64) * width + classes
+            counts = np.bincount(cells, minlength=int(size) * width).reshape(-1, width)
+            self.proba_per_class_.append(counts / counts.sum(axis=1, keepdims=True).clip(1))
         return self
 
     def pairwise(self, X: ArrayLike, Y: ArrayLike | None = None) -> Floats:
