@@ -1,0 +1,9 @@
+"""polars_imb in scikit-learn's pipelines and searches. Needs the extra `sklearn`."""
+
+from polars_imb.extras import require
+
+require("sklearn", extra="sklearn")
+
+from polars_imb.sklearn.encoder import VDMEncoder  # noqa: E402
+
+__all__ = ["VDMEncoder"]
