@@ -229,6 +229,12 @@ def test_faults_in_the_data(run):
         (lambda t: imb.VDM(APPLES), ValueError, "not a VDM table: it lacks the columns"),
         (lambda t: imb.VDM(t[1:]), ValueError, "not a VDM table.*one row for each"),
         (lambda t: imb.VDM(pl.concat([t, t])), ValueError, "not a VDM table.*one row for each"),
+        (lambda t: imb.VDM(t[:-1]), ValueError, "'colour' does not have one row for each"),
+        (
+            lambda t: imb.VDM(pl.concat([t.with_columns(feature=pl.lit("a"))[:-1], t])),
+            ValueError,
+            "'a' does not have one row for each",
+        ),
         (lambda t: imb.VDM(t.filter(label="not")), ValueError, "do not add up to 1"),
         (lambda t: imb.VDM(t.clear()), ValueError, "has no rows"),
         (lambda t: imb.VDM(t, k=0), ValueError, "k must be a positive number"),

@@ -79,32 +79,43 @@ def _checked(table: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
     return rows
 
 
-def _lookup(name: str, rows: pl.DataFrame, labels: list[str], unseen: Unseen) -> Lookup:
-    values = pl.Enum(rows["value"].drop_nulls().unique(maintain_order=True))
-    known = len(values.categories)
-    null_row = known if rows["value"].has_nulls() else None
-    size = known + (null_row is not None)
-    row = Lookup(values, pl.DataFrame(), null_row).row(pl.col("value")).cast(pl.Int64)
-    cells = rows.select("count", "probability", cell=row * len(labels) + pl.col("class")).sort(
-        "cell"
+def _by_value(rows: pl.DataFrame, classes: pl.Series) -> tuple[pl.DataFrame, ...]:
+    """Three frames with a row per value: its name, and by class its counts and probabilities."""
+    width, labels = len(classes), class_names(classes)
+    cells = rows.cast({"feature": pl.String, "count": pl.Float64, "probability": pl.Float64}).sort(
+        "feature", "value", "label", nulls_last=True
     )
-    if not cells["cell"].equals(pl.int_range(size * len(labels), eager=True)):
+    # In this order, a complete table goes through all the classes once for each value.
+    place = pl.int_range(pl.len())
+    is_in_place = (pl.struct("feature", "value").rle_id() == place // width) & (
+        pl.col("label") == pl.lit(classes).gather(place % width)
+    )
+    is_cut_short = (place == pl.len() - 1) & (pl.len() % width > 0)
+    misplaced = cells.select((~is_in_place | is_cut_short).arg_true().first()).item()
+    if misplaced is not None:
+        name = cells["feature"][misplaced - (misplaced % width > 0)]
         raise _refuse(f"feature {name!r} does not have one row for each value and class")
-
-    def by_class(column: str) -> pl.DataFrame:
-        numbers = cells[column].cast(pl.Float64)
-        return pl.DataFrame(
-            {label: numbers.gather_every(len(labels), i) for i, label in enumerate(labels)}
-        )
-
-    probabilities = by_class("probability")
-    if ((probabilities.sum_horizontal() - 1).abs() > 1e-4).any():
+    values = cells.select("feature", "value").gather_every(width)
+    counts, probabilities = (
+        cells.select(pl.col(name).gather_every(width, i).alias(c) for i, c in enumerate(labels))
+        for name in ("count", "probability")
+    )
+    for name in values["feature"].filter((probabilities.sum_horizontal() - 1).abs() > 1e-4):
         raise _refuse(f"the probabilities of a value of feature {name!r} do not add up to 1")
+    return values, counts, probabilities
+
+
+def _lookup(
+    values: pl.Series, counts: pl.DataFrame, probabilities: pl.DataFrame, unseen: Unseen
+) -> Lookup:
+    """From one feature's rows of `_by_value`."""
+    known = pl.Enum(values.drop_nulls())
+    null_row = len(values) - 1 if values.has_nulls() else None
     if unseen == "raise":
-        return Lookup(values, probabilities, null_row)
-    totals = by_class("count").sum()
+        return Lookup(known, probabilities, null_row)
+    totals = counts.sum()
     last = totals / totals.sum_horizontal().item() if unseen == "prior" else totals * 0.0
-    return Lookup(values, pl.concat([probabilities, last], rechunk=True), null_row, size)
+    return Lookup(known, pl.concat([probabilities, last], rechunk=True), null_row, len(values))
 
 
 def class_names(classes: pl.Series) -> list[str]:
@@ -120,10 +131,11 @@ def read_table(
     if unseen not in get_args(Unseen):
         raise ValueError(f"unseen must be 'raise', 'prior' or 'zero'; got {unseen!r}")
     rows = _checked(table)
-    classes = rows["label"].unique().sort()
-    labels = class_names(classes)
-    numbered = rows.with_columns(
-        pl.col("label").replace_strict(classes, range(len(classes))).alias("class")
-    )
-    parts = numbered.partition_by("feature", as_dict=True)
-    return rows, {name: _lookup(name, parts[name,], labels, unseen) for (name,) in sorted(parts)}
+    # All features are checked and arranged at once, as each step costs more to plan than to run.
+    values, counts, probabilities = _by_value(rows, rows["label"].unique().sort())
+    lookups, start = {}, 0
+    for size, name in values["feature"].rle().struct.unnest().iter_rows():
+        own = slice(start, start + size)
+        lookups[name] = _lookup(values["value"][own], counts[own], probabilities[own], unseen)
+        start += size
+    return rows, lookups
