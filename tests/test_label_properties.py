@@ -12,10 +12,11 @@ from polars.testing import assert_frame_equal
 from sklearn import metrics as sklearn
 
 import polars_imb as imb
-from polars_imb.formulas import METRICS
+from polars_imb._formulas.metric import METRICS
 from tests import reference
 from tests.reference import approx
 
+METRICS = {n: m for n, m in METRICS.items() if n in imb.__all__}
 PER_CLASS = [name for name, metric in METRICS.items() if metric.per_class]
 WHOLE = [name for name, metric in METRICS.items() if metric.kind == "table"]
 ORDERED = [name for name, metric in METRICS.items() if metric.kind == "ordered"]

@@ -10,7 +10,7 @@ from mypy import api as mypy
 
 import polars_imb as imb
 from polars_imb import arrays
-from polars_imb.formulas import METRICS
+from polars_imb._formulas.metric import METRICS
 
 ROOT = Path(__file__).parents[1]
 

@@ -9,9 +9,10 @@ from polars.testing import assert_frame_equal
 from sklearn import metrics as sklearn
 
 import polars_imb as imb
-from polars_imb.scores.best import HURT_BY_FP
+from polars_imb._formulas.metric import METRICS
 from tests.reference import approx
 
+HURT_BY_FP = [n for n, m in METRICS.items() if m.with_false_positive == -1 and not m.is_bound]
 COUNTS = ["tp", "fp", "fn", "tn"]
 weights = st.sampled_from([None, "w", pl.col("w") / 7])
 

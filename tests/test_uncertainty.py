@@ -2,10 +2,10 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from polars_imb.uncertainty import resampling
 from scipy import stats
 
 import polars_imb as imb
-from polars_imb.uncertainty import resampling
 from tests.reference import approx
 
 COST = (5 * pl.col("fn") + pl.col("fp")).alias("cost")

@@ -3,7 +3,7 @@
 Needs the extra `sklearn`.
 """
 
-from polars_imb.extras import require
+from polars_imb._extras import require
 
 require("sklearn", extra="sklearn")
 

@@ -2,21 +2,24 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 import polars as pl
 from sklearn.exceptions import UndefinedMetricWarning
 
+from polars_imb._counts.classes import class_table
+from polars_imb._counts.tally import Recipe, Tally
+from polars_imb._formulas.metric import METRICS
+from polars_imb._formulas.parameters import Options
+from polars_imb._inputs.columns import Input, is_text
+from polars_imb._inputs.models import Reading
+from polars_imb._inputs.rows import Rows
+from polars_imb._inputs.source import Source
+from polars_imb._inputs.task import Average, Task
+from polars_imb._measures.averages import Averager
+from polars_imb._polars import collect
 from polars_imb.arrays.conversion import ArrayLike, to_frame
-from polars_imb.formulas import METRICS, Options
-from polars_imb.inputs import Input, is_text
-from polars_imb.labels.averages import Averager
-from polars_imb.labels.cells import tally_cells
-from polars_imb.labels.classes import class_table
-from polars_imb.labels.task import Average, Predictions, Task
-from polars_imb.query import Query, collect
 
 #: What each warning calls a metric, and the samples that an undefined one lacks.
 _UNDEFINED = {
@@ -29,22 +32,23 @@ _UNDEFINED = {
 
 
 @lru_cache(maxsize=256)
-def _columns(schema: tuple[tuple[str, pl.DataType], ...], task: Task) -> Predictions:
-    inputs = {name: Input(name, name, dtype, pl.col(name)) for name, dtype in schema}
-    return Predictions.of(task, inputs, ignore_nulls=False)
+def _rows(schema: tuple[tuple[str, pl.DataType], ...], task: Task) -> Rows:
+    return Rows.of(
+        task, {name: Input(name, name, dtype, pl.col(name)) for name, dtype in schema}
+    ).stored()
 
 
 @lru_cache(maxsize=256)
 def _values(
-    columns: Predictions, names: tuple[str, ...], options: Options, warn_for: tuple[str, ...]
+    rows: Rows, names: tuple[str, ...], options: Options, warn_for: tuple[str, ...]
 ) -> list[pl.Expr]:
-    average = columns.task.average
-    given, strict = Averager(columns, pl.col, options), Averager(columns, pl.col, Options())
-    checked = strict.pooled if average == "micro" else replace(strict.counts, averaged=False)
+    average, averager = rows.task.average, Averager(rows, pl.col)
+    metrics = {name: METRICS[name].given(options) for name in names}
+    checked = averager.pooled if average == "micro" else pl.col
     return [
-        *(METRICS[name].formula(given.counts).alias(name) for name in names),
-        *(given(METRICS[name]).alias(f"average:{name}") for name in names if average),
-        *(METRICS[name].formula(checked).is_null().any().alias(f"0/0:{name}") for name in warn_for),
+        *(metric.value(pl.col, averaged=True).alias(name) for name, metric in metrics.items()),
+        *(averager(metric).alias(f"average:{name}") for name, metric in metrics.items() if average),
+        *(METRICS[name].value(checked).is_null().any().alias(f"0/0:{name}") for name in warn_for),
     ]
 
 
@@ -64,14 +68,16 @@ class Classes:
         if ordered and self.is_text:
             raise ValueError("y_true and y_pred must be numbers, to have an absolute error")
         self._schema = tuple(rows.schema.items())
-        self._columns = _columns(self._schema, Task.of(["ordered"] if ordered else []))
-        cells = tally_cells(Query(rows), rows.lazy(), self._columns)
-        self._cells = collect(cells, rows.height)
+        self._rows = _rows(self._schema, Task.of(["ordered"] if ordered else []))
+        reading = Reading(Source.holding(rows), [], [self._rows])
+        # The conversion has made scikit-learn's checks, which take the place of ours.
+        self._cells = collect(Recipe(reading).count(reading.source), rows.height)
         self.table = self._class_table(self._cells)
         self.present: list[Any] = sorted(self.table["label"].to_list())
 
     def _class_table(self, cells: pl.DataFrame) -> pl.DataFrame:
-        return collect(class_table(cells.lazy(), self._columns, ()), cells.height)
+        tally = Tally(Source.holding(cells), [], ["y_true", "y_pred"], ["count"], [self._rows])
+        return collect(class_table(tally), cells.height)
 
     def listed(self, labels: Iterable[Any] | None) -> list[Any]:
         if labels is None:
@@ -101,8 +107,8 @@ class Classes:
         warn_for: Sequence[str] = (),
     ) -> pl.DataFrame:
         """Each metric for each of `labels`, and with `average` also `average:{name}`."""
-        columns = _columns(self._schema, Task.of(average=average))
-        values = _values(columns, tuple(names), options, tuple(warn_for))
+        rows = _rows(self._schema, Task.of(average=average))
+        values = _values(rows, tuple(names), options, tuple(warn_for))
         result = collect(self.rows(labels).lazy().select(values), len(labels))
         for name in warn_for:
             if result[f"0/0:{name}"][0]:

@@ -7,7 +7,7 @@ from inspect import signature
 from numbers import Real
 from typing import Any
 
-from polars_imb import formulas
+from polars_imb._formulas import one_class
 from polars_imb.arrays.classes import Classes
 from polars_imb.arrays.scores import rates
 
@@ -63,8 +63,8 @@ class _IndexBalanced:
             self._average(classes, arguments),
             warn_for=("sensitivity", "specificity"),
         )
-        dominance = formulas.dominance_of(sensitivity, specificity)
-        return formulas.index_balanced(score, dominance, alpha=self.alpha, squared=self.squared)
+        dominance = one_class.dominance_of(sensitivity, specificity)
+        return one_class.index_balanced(score, dominance, alpha=self.alpha, squared=self.squared)
 
 
 def make_index_balanced_accuracy(

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from polars_imb._formulas.parameters import Options
+from polars_imb._tables.report import DEFAULT_METRICS, TOTAL
 from polars_imb.arrays.classes import Classes
 from polars_imb.arrays.conversion import ArrayLike
-from polars_imb.formulas import Options
-from polars_imb.labels.report import DEFAULT_METRICS, TOTAL
 
 _HEADINGS = ("pre", "rec", "spe", "f1", "geo", "iba", "sup")
 

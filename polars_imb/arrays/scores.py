@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_imb import formulas
+from polars_imb._formulas import all_classes, one_class
+from polars_imb._formulas.parameters import Options
+from polars_imb._formulas.tables import Table
+from polars_imb._polars import collect
 from polars_imb.arrays.classes import Classes, warn_undefined
 from polars_imb.arrays.conversion import ArrayLike
-from polars_imb.formulas import Options, Table
-from polars_imb.query import collect
 
 _RATES = ("sensitivity", "specificity")
 _ZERO = Options(zero_division=0)
@@ -138,9 +139,11 @@ def specificity_score(
 
 @lru_cache(maxsize=16)
 def _gmean_of_all(options: Options) -> list[pl.Expr]:
-    table = Table(pl.col, options, binary=False)
-    gmean = formulas.geometric_mean_recall(table, among=lambda counts: counts.tp.is_not_null())
-    return [gmean.alias("gmean"), formulas.recall(table.counts).has_nulls().alias("undefined")]
+    table = Table(pl.col, options)
+    gmean = all_classes.geometric_mean_recall(
+        table, options.correction, among=lambda counts: counts.tp.is_not_null()
+    )
+    return [gmean.alias("gmean"), one_class.recall(table.counts).has_nulls().alias("undefined")]
 
 
 def geometric_mean_score(
@@ -168,7 +171,7 @@ def geometric_mean_score(
     classes = Classes(y_true, y_pred, sample_weight)
     if average != "multiclass":
         sensitivity, specificity, _ = rates(classes, labels, pos_label, average, ["specificity"])
-        return formulas.geometric(np.float64(sensitivity), specificity)
+        return one_class.geometric(np.float64(sensitivity), specificity)
     rows = classes.table if labels is None else classes.rows(classes.listed(labels))
     gmean, is_undefined = collect(rows.lazy().select(_gmean_of_all(options)), rows.height).row(0)
     if is_undefined:
@@ -176,7 +179,7 @@ def geometric_mean_score(
     return np.float64(gmean)
 
 
-_MACRO_MAE = formulas.macro_mae(Table(pl.col, _ZERO, binary=False))
+_MACRO_MAE = all_classes.macro_mae(Table(pl.col, _ZERO))
 
 
 def macro_averaged_mean_absolute_error(

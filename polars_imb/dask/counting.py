@@ -2,49 +2,28 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, cast
 
 import polars as pl
 
-from polars_imb.dask.files import Source
+from polars_imb._inputs.columns import Column, Columns
+from polars_imb._inputs.query import Query, in_order
+from polars_imb._inputs.weights import Weight
+from polars_imb.dask.files import Paths
 from polars_imb.dask.shares import Shares
-from polars_imb.inputs import Column, Columns, to_exprs
-from polars_imb.query import Query, tally
-from polars_imb.weights import Weight
 
 if TYPE_CHECKING:
     from distributed import Client
 
 
-def _add(*parts: pl.DataFrame) -> pl.DataFrame:
+def _add(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
     return pl.concat(parts).group_by(pl.exclude("count")).agg(pl.col("count").sum())
-
-
-@dataclass(frozen=True, eq=False)
-class _Job:
-    columns: Columns
-    weight: Column | None
-
-    def query(self, rows: pl.LazyFrame) -> Query[pl.LazyFrame]:
-        return Query(rows, self.columns, self.weight)
-
-    def plan(self, rows: pl.LazyFrame) -> pl.LazyFrame:
-        query = self.query(rows)
-        if (weight := Weight.of(query.inputs())) is None:
-            return tally(query.rows(), query.keys, None)
-        values = Weight(weight.source.at(pl.col("weight"))).wide
-        # Missing and negative weights are counted apart, or a sum would hide them.
-        rows = query.rows(weight.source).with_columns(is_negative=values < 0)
-        return rows.group_by(*query.keys, "is_negative").agg(count=values.sum())
-
-    def count(self, rows: pl.LazyFrame) -> pl.DataFrame:
-        return self.plan(rows).collect()
 
 
 def count(
     client: Client,
-    source: Source,
+    source: Paths,
     columns: Columns,
     *,
     weight: Column | None = None,
@@ -87,19 +66,23 @@ def count(
     ...     imb.dask.count(client, "predictions.parquet", ["y", "pred"]).rows()
     [(0, 0, 2), (1, 1, 1)]
     """
-    shares = Shares(client, source, where, scan_options)
-    job = _Job(to_exprs(columns, "columns"), weight)
-    query = job.query(shares.empty)
-    if not query.keys:
+    rows = Shares(client, source, where, scan_options).source(progress=progress)
+    query = Query.of(cast("pl.DataFrame", rows), columns)
+    keys, count = query.keys, pl.col("count")
+    if not keys:
         raise ValueError("columns selects no column; name at least one")
-    if "count" in query.key_columns:
+    if "count" in query.key_schema:
         raise ValueError("columns has 'count', the name of an output column; rename it")
-    shares.check_rowwise(*to_exprs(columns, "columns"), *to_exprs(weight, "weight"))
-    job.plan(shares.empty).collect_schema()  # wrong dtypes fail here, not on the workers
-
-    counts = shares.reduce(job.count, _add, progress=progress)
-    if weight is not None:
-        total = pl.when(pl.col("is_negative").is_not_null()).then("count")
+    given = query.inputs(weight=weight).get("weight")
+    values = Weight.of(given).wide if given else pl.lit(1, pl.Int64)
+    # Missing and negative weights are counted apart, or a sum would hide them from the checks.
+    apart = {"is_negative": values < 0} if given else {}
+    cells = rows.then(query.select(count=values, **apart))
+    cells = cells.then(lambda share: share.group_by(*keys, *apart).agg(count.sum()))
+    assert cells.spread is not None
+    counts = cells.spread(pl.LazyFrame.collect, _add)
+    if given:
+        total = pl.when(pl.col("is_negative").is_not_null()).then(count)
         dtype = pl.Float64 if counts.schema["count"].is_float() else pl.Int64
-        counts = counts.sort("is_negative").select(*query.keys, count=total.cast(dtype))
-    return query.finish(query.sorted(counts.lazy())).collect()
+        counts = counts.sort("is_negative").select(*keys, count=total.cast(dtype))
+    return query.finish(in_order(counts.lazy(), keys), counts.height)

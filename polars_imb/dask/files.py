@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from polars_imb.inputs import col
+from polars_imb._polars import col
 
-Source: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 READ_ERRORS = (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException)
 _PATH = "polars_imb:path"
@@ -119,7 +119,7 @@ def _list(source: str | list[str], options: dict[str, Any]) -> tuple[list[File],
     return files, Reader(schema, options)
 
 
-def list_files(source: Source, options: dict[str, Any]) -> tuple[list[File], Reader]:
+def list_files(source: Paths, options: dict[str, Any]) -> tuple[list[File], Reader]:
     """The files that have rows, and how to read them."""
     if not isinstance(source, str | os.PathLike | Sequence):
         raise TypeError(f"source must be a path or a list of paths, not {type(source).__name__}")

@@ -7,19 +7,18 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import polars as pl
 
-from polars_imb.dask.files import READ_ERRORS, File, Reader, Source, failing_as, list_files
-from polars_imb.extras import require
-from polars_imb.inputs import Column, to_expr
-from polars_imb.vdm.values import columns_read
+from polars_imb._extras import require
+from polars_imb._inputs.columns import Column, columns_read, to_expr
+from polars_imb._inputs.source import Part, Source
+from polars_imb.dask.files import READ_ERRORS, File, Paths, Reader, failing_as, list_files
 
 if TYPE_CHECKING:
     from distributed import Client
 
-Result = TypeVar("Result")
 
 _SHARES_PER_WORKER = 4
 _MAX_ROWS = 100_000_000  # in one share, so that a lost task is soon redone
@@ -65,12 +64,12 @@ def _scan(reader: Reader, share: Sequence[Piece]) -> pl.LazyFrame:
 
 
 def _run_share(
-    work: Callable[[pl.LazyFrame], Result],
+    work: Callable[[pl.LazyFrame], Part],
     reader: Reader,
     where: list[pl.Expr],
     share: Sequence[Piece],
-) -> Result:
-    def run(pieces: Sequence[Piece]) -> Result:
+) -> Part:
+    def run(pieces: Sequence[Piece]) -> Part:
         rows = _scan(reader, pieces)
         return work(rows.filter(where) if where else rows)
 
@@ -83,14 +82,6 @@ def _run_share(
         raise
 
 
-def _is_rowwise(expr: pl.Expr, schema: pl.Schema) -> bool:
-    """Whether each row gets one value, from that row alone. Of scalars, only constants do."""
-    meta, empty = expr.meta, pl.LazyFrame(schema=schema)
-    is_constant = meta.is_scalar(schema=schema) and not columns_read(empty, expr)
-    has_one_per_row = is_constant or meta.is_length_preserving(schema=schema)
-    return has_one_per_row and meta.is_row_separable(schema=schema)
-
-
 class Shares:
     """The rows of a source that meet `where`, cut into shares for a cluster's workers.
 
@@ -98,7 +89,7 @@ class Shares:
     """
 
     def __init__(
-        self, client: Client, source: Source, where: Column | None, options: dict[str, Any]
+        self, client: Client, source: Paths, where: Column | None, options: dict[str, Any]
     ) -> None:
         require("distributed", extra="dask")
         self._client = cast(Any, client)  # its methods have no annotations
@@ -106,7 +97,8 @@ class Shares:
         #: The source's columns without its rows, to try a plan on before the workers get it.
         self.empty = pl.LazyFrame(schema=self._reader.schema)
         self._where = [] if where is None else [to_expr(where, "where")]
-        self.check_rowwise(*self._where)
+        for condition in self._where:
+            self.source(progress=False).is_rowwise(condition, "where")
         workers = max(len(self._client.nthreads()), 1)
         self._shares = list(cut(self._wanted(files), _SHARES_PER_WORKER * workers))
 
@@ -120,23 +112,20 @@ class Shares:
                 files = [file for file, met in zip(files, is_met, strict=True) if met]
         return files
 
-    def check_rowwise(self, *exprs: pl.Expr) -> None:
-        """Refuse an expression whose values would depend on how the rows are shared out."""
-        for expr in exprs:
-            if not _is_rowwise(expr, self._reader.schema):
-                raise ValueError(
-                    f"{expr} looks beyond its own row, but each worker sees only a share of the "
-                    "rows; compute that value first, and pass it as a literal"
-                )
+    def source(self, *, progress: bool) -> Source:
+        """The rows, as the frame functions take them."""
+        return Source(
+            self.empty, None, is_lazy=False, spread=partial(self.reduce, progress=progress)
+        )
 
     def reduce(
         self,
-        work: Callable[[pl.LazyFrame], Result],
-        add: Callable[..., Result],
+        work: Callable[[pl.LazyFrame], Part],
+        add: Callable[[Sequence[Part]], Part],
         *,
         progress: bool = False,
-    ) -> Result:
-        """Call `work` on each share's rows, then `add(*results)` in a tree, keeping their order.
+    ) -> Part:
+        """Call `work` on each share's rows, then `add(results)` in a tree, keeping their order.
 
         Both run on the workers, so they must pickle, and may run more than once.
         """
@@ -147,8 +136,8 @@ class Shares:
         parts = self._client.map(task, self._shares, **options)
         while len(parts) > 1:
             starts = range(0, len(parts), _FAN_IN)
-            parts = [self._client.submit(add, *parts[i : i + _FAN_IN], **options) for i in starts]
+            parts = [self._client.submit(add, parts[i : i + _FAN_IN], **options) for i in starts]
         if progress:
             distributed.progress(parts)  # type: ignore[no-untyped-call]
-        result: Result = parts[0].result()
+        result: Part = parts[0].result()
         return result

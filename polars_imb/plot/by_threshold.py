@@ -7,16 +7,16 @@ from typing import Any
 
 import polars as pl
 
-from polars_imb.inputs import Column, Columns, Label, to_lazy
+from polars_imb._formulas.selection import Metrics
+from polars_imb._inputs.columns import Column, Columns, Label, to_lazy
+from polars_imb._measures.thresholds import FIXED
+from polars_imb._tables.best_threshold import best_threshold
 from polars_imb.plot.layout import (
     Chart,
     finish,
     in_order_of,
 )
 from polars_imb.plot.swept import GREY, SIZE, Sweep, tooltips
-from polars_imb.scores.best import best_threshold
-from polars_imb.scores.sweep import FIXED
-from polars_imb.selection import Metrics
 
 
 def thresholds(

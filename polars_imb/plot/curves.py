@@ -7,15 +7,15 @@ from typing import Any
 
 import polars as pl
 
-from polars_imb.inputs import Column, Columns, Label, listed
+from polars_imb._formulas.selection import Metrics
+from polars_imb._inputs.columns import Column, Columns, Label, listed
+from polars_imb._measures.thresholds import FIXED
 from polars_imb.plot.layout import (
     Chart,
     finish,
     in_order_of,
 )
 from polars_imb.plot.swept import GREY, SIZE, Sweep, tooltips
-from polars_imb.scores.sweep import FIXED
-from polars_imb.selection import Metrics
 
 
 def _trade_off(

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import polars as pl
 
-from polars_imb.inputs import Input, col, with_inputs
+from polars_imb._inputs.columns import Input, with_inputs
+from polars_imb._polars import col
 
 if TYPE_CHECKING:
     import altair as alt

@@ -5,10 +5,10 @@ from typing import Literal
 
 import polars as pl
 
-from polars_imb.extras import require
-from polars_imb.inputs import Column, Columns, Input, Label
-from polars_imb.labelling import common_dtype
-from polars_imb.labels import confusion as counting
+from polars_imb._extras import require
+from polars_imb._inputs.columns import Column, Columns, Input, Label
+from polars_imb._inputs.labelling import common_dtype
+from polars_imb._tables import confusion as counting
 from polars_imb.plot.layout import (
     MAX_ROWS,
     Chart,

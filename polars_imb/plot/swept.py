@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from polars_imb.extras import require
-from polars_imb.inputs import col
+from polars_imb._extras import require
+from polars_imb._measures.thresholds import FIXED
+from polars_imb._polars import col
+from polars_imb._tables.sweep import sweep
 from polars_imb.plot.layout import (
     MAX_ROWS,
     group_id,
@@ -17,7 +19,6 @@ from polars_imb.plot.layout import (
     keys_before,
 )
 from polars_imb.plot.thinning import thin
-from polars_imb.scores.sweep import FIXED, sweep
 
 if TYPE_CHECKING:
     import altair as alt

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from polars_imb.query import within
+from polars_imb._inputs.query import within
 
 
 def thin(

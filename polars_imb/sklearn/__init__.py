@@ -1,6 +1,6 @@
 """polars_imb in scikit-learn's pipelines and searches. Needs the extra `sklearn`."""
 
-from polars_imb.extras import require
+from polars_imb._extras import require
 
 require("sklearn", extra="sklearn")
 

@@ -14,8 +14,9 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
+from polars_imb._inputs.columns import Input
+from polars_imb._polars import col
 from polars_imb.arrays.conversion import ArrayLike, to_label_column, to_weight_column
-from polars_imb.inputs import Input, col
 from polars_imb.vdm.blocks import Floats
 from polars_imb.vdm.encode import vdm_encode
 from polars_imb.vdm.join import output_names, vdm_join

@@ -8,8 +8,8 @@ from uuid import uuid4
 
 import polars as pl
 
-from polars_imb.inputs import Column, Columns, Frame, Input, expressions, resolve, to_lazy
-from polars_imb.query import Query
+from polars_imb._inputs.columns import Column, Columns, Frame, Input, expressions, resolve, to_lazy
+from polars_imb._inputs.query import Query
 from polars_imb.vdm.join import output_names, with_probabilities
 from polars_imb.vdm.lookup import class_names
 from polars_imb.vdm.table import check_smoothing, count_values
@@ -57,9 +57,11 @@ class _Snapshot:
     def count(self, features: list[Input], by: str | None = None) -> tuple[pl.DataFrame, Input]:
         """`count_values`, with the key as a column `fold`."""
         weight = self.inputs["weight"].values if "weight" in self.inputs else None
-        query = Query(self.rows, by, weight, self.ignore_nulls, at_once=True)
-        cells, label = count_values(query, features, self.inputs["target"].values)
-        return cells.rename(dict.fromkeys(query.keys, "fold")).collect(), label
+        query = Query.at_once(self.rows, by)
+        cells, label = count_values(
+            query, features, self.inputs["target"].values, weight, self.ignore_nulls
+        )
+        return cells.plan.rename(dict.fromkeys(query.keys, "fold")).collect(), label
 
     def add_folds(self, parts: Iterable[pl.LazyFrame]) -> None:
         """Add the column of folds, given in consecutive parts."""

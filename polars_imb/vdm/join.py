@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from polars_imb.checks import Fault, guarded, raise_first
-from polars_imb.inputs import Frame, col, resolve, to_lazy
-from polars_imb.query import collect
+from polars_imb._inputs.columns import Frame, resolve, to_lazy
+from polars_imb._inputs.faults import Fault, guarded, raise_first
+from polars_imb._polars import col, collect
 from polars_imb.vdm.lookup import Lookup, Unseen, read_table
 from polars_imb.vdm.values import to_feature, value_text
 

@@ -7,16 +7,26 @@ from typing import Any
 
 import polars as pl
 
-from polars_imb.checks import Fault, missing_fault, passes, raise_first
-from polars_imb.inputs import Column, Columns, Frame, Input, count_true, expressions, resolve
-from polars_imb.labelling import Labelling
-from polars_imb.query import Query, tally
+from polars_imb._counts.tally import Recipe, counted_cells
+from polars_imb._inputs.columns import Column, Columns, Frame, Input, expressions, resolve
+from polars_imb._inputs.faults import (
+    SOURCE_CHANGED,
+    Fault,
+    among,
+    only,
+    passes,
+    raise_first,
+)
+from polars_imb._inputs.models import Models
+from polars_imb._inputs.query import Query
+from polars_imb._inputs.rows import Rows
+from polars_imb._inputs.source import Source
+from polars_imb._inputs.task import Task
 from polars_imb.vdm.values import continuous_message, select_features, value_text
-from polars_imb.weights import Weight, among, counted_cells, counted_rows, only
 
 #: A table has a row for every value and class, so an ID column as target would exhaust memory.
 MAX_CLASSES = 1000
-_GLANCE = 20_000
+_FIRST_ROWS = 20_000
 _VALUE = ("feature", "value")
 
 
@@ -42,60 +52,42 @@ def _class_limit(label: Input, counted: pl.Expr | None) -> Fault:
     return Fault(only(label.values, counted).n_unique() > MAX_CLASSES, too_many_classes(label))
 
 
-def _reads_differ(features: int, weight: Weight | None, counted: pl.Expr | None) -> Fault:
-    """Each feature is counted in a read of its own, and all must find the same class totals."""
-
-    def uneven(column: str, tolerance: float = 0) -> pl.Expr:
-        own = pl.col(column).sum().over("feature", "target")
-        mean = pl.col(column).sum().over("target") / features
-        return (own - mean).abs() > tolerance * mean
-
-    # A plan that computes float weights may round them differently each time, even as Float32.
-    found = uneven("size") | uneven("count", 1e-6) if weight else uneven("count")
-    return Fault(
-        among(found, counted).any(),
-        "the source changed between reads, so its features were counted on different rows; "
-        "collect it first, or sink it to Parquet and scan that",
-    )
-
-
 def count_values(
-    query: Query[Any], features: Sequence[Input], target: Column
-) -> tuple[pl.LazyFrame, Input]:
+    query: Query[Any],
+    features: Sequence[Input],
+    target: Column,
+    weight: Column | None,
+    ignore_nulls: bool,
+) -> tuple[Source, Input]:
     """Checked counts by the keys, `feature`, `value` and `label`; and the label column.
 
     Rows that do not count remain, with count 0.
     """
-    inputs = resolve(query.source, expressions(target=target, weight=query.weight))
-    source, weighted = inputs["target"].plain(pl.Int64()), Weight.of(inputs)
-    label = source.at(pl.col("target"))
-    labelling = Labelling.of(label)
-    weight = weighted and Weight(weighted.source.at(pl.col("weight")))
-    weights = [weighted.source] if weighted else []
-    counted = counted_cells([label], weight, ignore_nulls=query.ignore_nulls)
-    faults = [] if query.ignore_nulls else [missing_fault(label)]
-    if weight:
-        faults += weight.faults(tallied=True, ignore_nulls=query.ignore_nulls)
-    faults += [*labelling.faults(counted), _class_limit(label, counted)]
-    faults += labelling.slips(counted)
-    if not query.is_lazy and (query.height is None or query.height > _GLANCE):
+    inputs = resolve(query.source.plan, expressions(target=target, weight=weight))
+    inputs["y_true"] = inputs.pop("target")
+    task = Task.of(ignore_nulls=ignore_nulls, shows_classes=True)
+    each = [Rows.of(task, {**inputs, "feature": feature.bounded}) for feature in features]
+    readings = Models(query, each).read_apart()
+    recipes = [Recipe(reading, dimensions={"feature": pl.col("feature")}) for reading in readings]
+    source, rows = readings[0].source, readings[0].rows
+    counted = counted_cells(rows)
+    faults = [_class_limit(rows.truth, counted), *recipes[0].faults]
+    if not source.is_lazy and (source.height is None or source.height > _FIRST_ROWS):
         # The first rows expose an ID before it is counted against every feature.
-        first = query.rows(source.bounded, *weights).head(_GLANCE).collect()
-        kept = counted_rows([label], weight, ignore_nulls=True)
-        raise_first(first, [_class_limit(label, kept)])
-    is_stored = query.height is not None and all(i.values.meta.is_column() for i in inputs.values())
-    if len(features) > 1 and not is_stored:
-        faults.append(_reads_differ(len(features), weight, counted))
+        first = source.plan.head(_FIRST_ROWS).with_columns(
+            rows.truth.bounded.values.alias("y_true")
+        )
+        raise_first(first.collect(), [_class_limit(rows.truth, rows.counted)])
+    if "fingerprint" in rows.inputs:
+        reads = pl.col("fingerprint").sum().over("feature")
+        faults.append(Fault(reads.n_unique() > 1, SOURCE_CHANGED))
 
-    query.scan_separately()
     parts = []
-    for feature in features:
-        rows = query.rows(feature.bounded, source.bounded, *weights)
-        value = feature.at(pl.col("feature"))
-        is_float = feature.dtype.is_float()
-        size = count_true(pl.col("weight") > 0)
+    for feature, recipe in zip(features, recipes, strict=True):
+        value, is_float = feature.stored("feature"), feature.dtype.is_float()
+        cells = recipe.count(recipe.reading.source).lazy()
         parts.append(
-            tally(rows, [*query.keys, "feature", "target"], weight, size=size).with_columns(
+            cells.with_columns(
                 feature=pl.lit(feature.name),
                 value=value_text(value),
                 fractional=value.fractional if is_float else False,
@@ -104,16 +96,16 @@ def count_values(
         if is_float:
             found = (pl.col("feature") == feature.name) & pl.col("fractional")
             faults.append(Fault(among(found, counted).any(), continuous_message(feature)))
-    if query.is_lazy and len(parts) > 1:  # an ID fails here, before it meets the other features
-        parts[0] = parts[0].filter(passes([_class_limit(label, counted)]).all())
-    count = weight.narrow(pl.col("count")) if weight else pl.col("count")
+    if source.is_lazy and len(parts) > 1:  # an ID fails here, before it meets the other features
+        parts[0] = parts[0].filter(passes(faults[:1]).all())
+    count = rows.weight.narrow(pl.col("count")) if rows.weight else pl.col("count")
     if counted is not None:
         count = pl.when(counted).then(count).otherwise(0)
-    cells = query.checked(pl.concat(parts), faults)
-    return (
-        cells.select(*query.keys, "feature", "value", label="target", count=count),
-        label.at(pl.col("label")),
+    table = source.checked(pl.concat(parts, how="diagonal"), faults)
+    table = table.then(
+        lambda cells: cells.select(*query.keys, *_VALUE, label="y_true", count=count)
     )
+    return table, rows.truth.stored("label")
 
 
 def vdm_table(
@@ -169,11 +161,13 @@ def vdm_table(
     └─────────┴───────┴───────┴───────┴─────────────┘
     """
     check_smoothing(smoothing)
-    query = Query(frame, None, weight, ignore_nulls)
+    query = Query.of(frame)
     selected = select_features(frame.lazy(), features, target=target, weight=weight)
-    cells, _ = count_values(query, selected, target)
+    source, _ = count_values(query, selected, target, weight, ignore_nulls)
     count = pl.col("count")
-    cells = query.shared(cells.filter(count > 0).group_by(*_VALUE, "label").agg(count.sum()))
+    cells = source.shared(
+        source.plan.filter(count > 0).group_by(*_VALUE, "label").agg(count.sum())
+    ).plan
     values = cells.group_by(_VALUE).agg(total=count.sum()).sort(_VALUE, nulls_last=True)
     classes = (
         cells.group_by("label")
@@ -187,4 +181,4 @@ def vdm_table(
         .with_columns(count.fill_null(0))
     )
     share = probability(count, pl.col("total"), pl.col("prior"), smoothing)
-    return query.finish(table.select(*_VALUE, "label", count, probability=share))
+    return query.finish(table.select(*_VALUE, "label", count, probability=share), source.height)

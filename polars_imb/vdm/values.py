@@ -2,11 +2,11 @@
 
 import polars as pl
 
-from polars_imb.inputs import (
+from polars_imb._inputs.columns import (
     Column,
     Columns,
     Input,
-    col,
+    columns_read,
     expressions,
     is_number,
     is_text,
@@ -14,6 +14,7 @@ from polars_imb.inputs import (
     resolve,
     to_exprs,
 )
+from polars_imb._polars import col
 
 
 def to_feature(source: Input) -> Input:
@@ -38,13 +39,6 @@ def continuous_message(feature: Input) -> str:
         f"{feature} has fractional values, but VDM needs categories; bin it first, "
         "for example with .bin_intervals(...)"
     )
-
-
-def columns_read(frame: pl.LazyFrame, expr: pl.Expr) -> set[str]:
-    """The columns that an expression reads. `root_names` would miss selectors and `pl.nth`."""
-    if parts := expr.meta.pop():
-        return {name for part in parts for name in columns_read(frame, part)}
-    return set(frame.select(expr).collect_schema()) if expr.meta.is_column_selection() else set()
 
 
 def select_features(frame: pl.LazyFrame, features: Columns, **others: Column | None) -> list[Input]:

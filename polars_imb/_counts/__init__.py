@@ -1,0 +1,1 @@
+"""Step 3: rows become counts, which is the only work that grows with the rows."""

@@ -1,0 +1,186 @@
+"""The way to get a Curve in little memory: hold one class's scores, and count the rest in batches.
+
+The first read tallies and checks the rows, and keeps the rare class. The second counts the
+other class between those scores. Both add up over batches, on threads or on a cluster.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+
+import polars as pl
+
+from polars_imb._counts.anchors import Anchors, Slots
+from polars_imb._counts.batches import Reader
+from polars_imb._counts.curve import Curve, row_parts
+from polars_imb._counts.tally import Recipe, Tally
+from polars_imb._inputs.faults import among
+from polars_imb._inputs.models import Reading
+from polars_imb._inputs.query import Keys, in_order, per_segment
+from polars_imb._inputs.rows import threshold_dtype
+from polars_imb._polars import collect
+
+_TOP = "highest:counted"
+
+
+@dataclass(frozen=True)
+class Request:
+    """Which curves are wanted."""
+
+    #: The keys of each curve.
+    levels: Sequence[Keys]
+    #: The sums beyond the count.
+    sums: Sequence[str] = ()
+    #: Whether the points may lie at the negatives' scores, if those are the rare class.
+    is_symmetric: bool = False
+    #: Whether each segment's highest score needs a point too.
+    has_top: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class _Survey:
+    """What the first read finds out about one model."""
+
+    cells: pl.DataFrame
+    #: The rows of a class, by whether it is the positive one, if no batch left them out.
+    kept: dict[bool, list[pl.DataFrame]]
+
+
+def curves_in_batches(
+    reading: Reading, recipe: Callable[[Reading], Recipe], request: Request
+) -> list[tuple[Tally, list[Curve]]]:
+    """For each model, its Tally by the recipe, and a Curve for each level. It reads at once."""
+    reader = Reader(reading.source)
+    # Workers get the columns' meaning, but not the plan or the cluster behind it.
+    shape = reading.holding(pl.DataFrame(schema=reading.source.plan.collect_schema()))
+    recipes = [_with_top(recipe(shape.only(i)), request) for i in range(len(shape.models))]
+    survey = partial(_survey, shape, recipes, request)
+    surveys = reader.read(survey, partial(_add_surveys, recipes))
+    tallies = [each.check(found.cells) for each, found in zip(recipes, surveys, strict=True)]
+    if not request.levels:
+        return [(tally, []) for tally in tallies]
+
+    sides = [_anchor_side(*pair) for pair in zip(tallies, surveys, strict=True)]
+    kept = [found.kept.get(side, []) for found, side in zip(surveys, sides, strict=True)]
+    if not all(kept):  # the rows came sorted by class
+        kept = reader.read(partial(_keep, shape, sides, request), _add_lists)
+    own_rows = [pl.concat(parts) for parts in kept]
+    del surveys, kept
+    anchors = [
+        [_anchors(rows, tally, keys, request) for keys in request.levels]
+        for rows, tally in zip(own_rows, tallies, strict=True)
+    ]
+    # Searching the anchors in a batch much shorter than they are would cost more than sorting it.
+    height = max(levels[0].size // 2 for levels in anchors)
+    others = reader.read(partial(_count_others, shape, sides, anchors, request), _add_slots, height)
+
+    results = []
+    for model, tally in enumerate(tallies):
+        sums, dtype = list(row_parts(tally.rows, request.sums)), threshold_dtype(tally.rows.score)
+        curves = []
+        for each, other in zip(anchors[model], others[model], strict=True):
+            own = each.count(own_rows[model], sums)
+            curves.append(each.curve(*((own, other) if sides[model] else (other, own)), dtype))
+        results.append((tally, curves))
+    return results
+
+
+def _with_top(recipe: Recipe, request: Request) -> Recipe:
+    rows = recipe.reading.rows
+    top = pl.when(among(pl.lit(True), rows.counted)).then(rows.score.values)
+    return replace(recipe, sums={**recipe.sums, _TOP: top}) if request.has_top else recipe
+
+
+def _class_rows(reading: Reading, side: bool, request: Request) -> pl.DataFrame:
+    """The keys, `score` and sums of the rows of one class that count."""
+    rows, source = reading.rows, reading.source
+    score = rows.score.values
+    if rows.score.dtype == pl.Int128:  # NumPy has no such type, and the checks refuse an overflow
+        score = score.cast(pl.Int64, strict=False)
+    picked = source.plan.filter(
+        among(rows.is_positive if side else ~rows.is_positive, rows.counted)
+    )
+    columns = picked.with_columns(score=score, **row_parts(rows, request.sums))
+    return collect(columns.select(*reading.keys, "score", *row_parts(rows, request.sums)), 0)
+
+
+def _survey(
+    shape: Reading, recipes: Sequence[Recipe], request: Request, batch: pl.DataFrame
+) -> list[_Survey]:
+    surveys = []
+    for model, recipe in enumerate(recipes):
+        reading = shape.holding(batch).only(model)
+        cells = collect(recipe.count(reading.source), batch.height)
+        kept = {True: [_class_rows(reading, True, request)]} if request.levels else {}
+        # The margin keeps the batches of a balanced source from choosing different classes.
+        if kept and request.is_symmetric and kept[True][0].height > 2 / 3 * batch.height:
+            kept = {False: [_class_rows(reading, False, request)]}
+        surveys.append(_Survey(cells, kept))
+    return surveys
+
+
+def _add_surveys(recipes: Sequence[Recipe], parts: Sequence[list[_Survey]]) -> list[_Survey]:
+    return [
+        _Survey(
+            recipe.add([survey.cells for survey in surveys]),
+            {
+                side: [rows for survey in surveys for rows in survey.kept[side]]
+                for side in (True, False)
+                if all(side in survey.kept for survey in surveys)
+            },
+        )
+        for recipe, *surveys in zip(recipes, *parts, strict=True)
+    ]
+
+
+def _anchor_side(tally: Tally, survey: _Survey) -> bool:
+    """Whether the positives' scores are the anchors."""
+    if survey.kept:
+        return next(iter(survey.kept))
+    share = pl.col("count").filter(tally.rows.is_positive).sum() / pl.col("count").sum()
+    return bool(tally.cells.select(share <= 0.5).collect().item())
+
+
+def _keep(
+    shape: Reading, sides: Sequence[bool], request: Request, batch: pl.DataFrame
+) -> list[list[pl.DataFrame]]:
+    reading = shape.holding(batch)
+    return [[_class_rows(reading.only(model), side, request)] for model, side in enumerate(sides)]
+
+
+def _add_lists(parts: Sequence[list[list[pl.DataFrame]]]) -> list[list[pl.DataFrame]]:
+    return [[rows for part in model for rows in part] for model in zip(*parts, strict=True)]
+
+
+def _anchors(rows: pl.DataFrame, tally: Tally, keys: Keys, request: Request) -> Anchors:
+    cells, height = tally.cells.filter(pl.col("count") > 0), tally.source.height
+    rows = rows.select(*keys, "score")
+    if request.has_top:
+        tops = per_segment(cells, keys, score=pl.col(_TOP).max().cast(rows["score"].dtype))
+        rows = pl.concat([rows, collect(tops.drop_nulls("score"), height)])
+    segments = collect(in_order(cells.select(keys).unique(), keys), height) if keys else None
+    return Anchors.of(rows, segments)
+
+
+def _count_others(
+    shape: Reading,
+    sides: Sequence[bool],
+    anchors: Sequence[Sequence[Anchors]],
+    request: Request,
+    batch: pl.DataFrame,
+) -> list[list[Slots]]:
+    counted = []
+    for model, side in enumerate(sides):
+        reading = shape.holding(batch).only(model)
+        rows = _class_rows(reading, not side, request)
+        sums = list(row_parts(reading.rows, request.sums))
+        counted.append([each.count(rows, sums) for each in anchors[model]])
+    return counted
+
+
+def _add_slots(parts: Sequence[list[list[Slots]]]) -> list[list[Slots]]:
+    def added(*slots: Slots) -> Slots:
+        return {name: reduce(operator.add, (each[name] for each in slots)) for name in slots[0]}
+
+    return [list(map(added, *model)) for model in zip(*parts, strict=True)]

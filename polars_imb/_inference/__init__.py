@@ -1,0 +1,1 @@
+"""Step 5: counts become bounds and tests."""

@@ -1,0 +1,1 @@
+"""Step 6: the frame functions, one in each file."""

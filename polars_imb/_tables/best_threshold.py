@@ -1,0 +1,108 @@
+"""The best threshold of each segment."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+
+import polars as pl
+
+from polars_imb._formulas.parameters import Options
+from polars_imb._formulas.selection import Metrics
+from polars_imb._inputs.columns import Column, Columns, Frame, Label
+from polars_imb._inputs.models import Models, Reading
+from polars_imb._inputs.query import Query
+from polars_imb._inputs.task import Task
+from polars_imb._inputs.weights import WeightKind
+from polars_imb._measures.scores import Result, when_collected
+from polars_imb._measures.search import Search
+from polars_imb._measures.thresholds import CountsAt, counts_at, counts_at_positives, select_metrics
+
+
+def best_threshold(
+    frame: Frame,
+    y_true: Column,
+    y_score: Columns,
+    *,
+    positive: Label | None = None,
+    group_by: Columns | None = None,
+    overall: bool = False,
+    weight: Column | None = None,
+    amount: Column | None = None,
+    ignore_nulls: bool = False,
+    maximize: str | pl.Expr | None = None,
+    minimize: str | pl.Expr | None = None,
+    where: pl.Expr | None = None,
+    thresholds: Iterable[float] | None = None,
+    metrics: Metrics | None = None,
+    alpha: float = 0.1,
+    beta: float = 1,
+    zero_division: float | None = None,
+    labels: Iterable[Label] | None = None,
+    weight_kind: WeightKind | None = None,
+    level: float = 0.95,
+) -> Frame:
+    """Find each segment's best row of the `sweep`, exactly.
+
+    Of equal values the highest threshold wins. A segment that lacks one of the two classes,
+    or in which no threshold meets `where`, gets nulls.
+
+    Parameters
+    ----------
+    frame, y_true, y_score, positive, group_by, overall, weight, amount, ignore_nulls
+        As in `sweep`.
+    maximize, minimize
+        One of the two: a metric's name, or an expression over counts, metrics and group keys.
+        The default is to maximize f1. An infinite value wins, although it shows as null.
+    where
+        A condition over the same, such as a recall floor or an alert budget.
+    thresholds, metrics, alpha, beta, zero_division, labels, weight_kind, level
+        As in `sweep`.
+
+    Returns
+    -------
+    DataFrame or LazyFrame
+        The columns of `sweep`, and the objective, in one row per segment.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"y": [1, 0, 1, 1, 0, 0], "score": [0.9, 0.8, 0.7, 0.6, 0.5, 0.4]})
+    >>> floor = pl.col("recall") >= 0.6
+    >>> df.imb.best_threshold("y", "score", maximize="precision", where=floor, metrics="recall")
+    shape: (1, 7)
+    ┌───────────┬─────┬─────┬─────┬─────┬────────┬───────────┐
+    │ threshold ┆ tp  ┆ fp  ┆ fn  ┆ tn  ┆ recall ┆ precision │
+    │ ---       ┆ --- ┆ --- ┆ --- ┆ --- ┆ ---    ┆ ---       │
+    │ f64       ┆ i64 ┆ i64 ┆ i64 ┆ i64 ┆ f64    ┆ f64       │
+    ╞═══════════╪═════╪═════╪═════╪═════╪════════╪═══════════╡
+    │ 0.6       ┆ 3   ┆ 1   ┆ 0   ┆ 2   ┆ 1.0    ┆ 0.75      │
+    └───────────┴─────┴─────┴─────┴─────┴────────┴───────────┘
+    """
+    query = Query.of(frame, group_by, overall)
+    options = Options(
+        alpha, beta, zero_division=zero_division, level=level, weight_kind=weight_kind
+    )
+    selection = select_metrics(query, metrics, options, weight, amount)
+    task = Task.of(
+        positive=positive, labels=labels, ignore_nulls=ignore_nulls, shows_thresholds=True
+    )
+    models = Models.of(
+        query, task, "y_score", {"y_score": y_score}, y_true=y_true, weight=weight, amount=amount
+    )
+    if models.names is not None:
+        selection = replace(selection, given={**selection.given, "model": pl.String()})
+    search = Search.of(selection, maximize, minimize, where)
+
+    def tabulate(counts: list[CountsAt], height: int | None) -> Result:
+        names = [None] if models.names is None else models.names.to_list()
+        tables = [
+            query.each_level(partial(search.best_rows, each, name))
+            for each, name in zip(counts, names, strict=True)
+        ]
+        return Result(query.stack(models.names, tables), height)
+
+    def at_positives(reading: Reading) -> Result:
+        return tabulate(*counts_at_positives(reading, search.everything, query.levels))
+
+    if thresholds is None and search.is_at_a_positive:
+        return when_collected(query, models.read_together(), at_positives)
+    return query.finish(*tabulate(*counts_at(models, search.everything, thresholds)))

@@ -1,0 +1,155 @@
+"""One row of metrics per segment."""
+
+from collections.abc import Iterable
+from functools import partial
+
+import polars as pl
+
+from polars_imb._counts.tally import Tally, height_of, tally_each
+from polars_imb._formulas.parameters import Options
+from polars_imb._formulas.selection import Metrics, Selection, amount_metrics
+from polars_imb._inputs.columns import Column, Columns, Frame, Label
+from polars_imb._inputs.models import Models
+from polars_imb._inputs.query import Keys, Query, in_order
+from polars_imb._inputs.task import LABEL_KINDS, SCORE_KINDS, Average, Task
+from polars_imb._inputs.thresholds import ThresholdLike
+from polars_imb._inputs.weights import WeightKind
+from polars_imb._measures.labels import measure_labels, with_ignored
+from polars_imb._measures.scores import judge_scores, recipe_for
+
+DEFAULT_METRICS = (
+    "accuracy",
+    "baseline_accuracy",
+    "precision",
+    "recall",
+    "specificity",
+    "f1",
+    "gmean",
+)
+
+
+def summary(
+    frame: Frame,
+    y_true: Column,
+    y_pred: Columns,
+    *,
+    group_by: Columns | None = None,
+    overall: bool = False,
+    threshold: ThresholdLike | None = None,
+    weight: Column | None = None,
+    amount: Column | None = None,
+    ignore_nulls: bool = False,
+    metrics: Metrics | None = None,
+    positive: Label | None = None,
+    average: Average | None = None,
+    labels: Iterable[Label] | None = None,
+    alpha: float = 0.1,
+    beta: float = 1,
+    correction: float = 0,
+    order: Iterable[Label] | None = None,
+    zero_division: float | None = None,
+    weight_kind: WeightKind | None = None,
+    level: float = 0.95,
+) -> Frame:
+    """Judge a model in one row per segment.
+
+    Parameters
+    ----------
+    frame
+        A DataFrame or LazyFrame. The result is of the same kind.
+    y_true, y_pred
+        The true and predicted labels. A list for `y_pred` compares several models.
+        With `threshold`, or with only metrics of scores, `y_pred` holds scores.
+    group_by
+        Columns, expressions or selectors that define the segments.
+    overall
+        Add the result for all segments together, last, with null keys and `overall` true.
+    threshold
+        Flag the scores that are at least this: a number, a column, or the result of
+        `best_threshold`, matched on its keys and `model`. Its `overall` row serves the segments
+        that have no threshold. `metrics` may then mix metrics of labels and of scores.
+    weight
+        How many rows each row stands for.
+    amount
+        A number for each row, such as money. It gives `tp_amount`, `fp_amount`, `fn_amount`,
+        `tn_amount` and `amount_recall`, which join the default metrics.
+    ignore_nulls
+        Leave out rows with a missing label or weight, and count them in `ignored`.
+    metrics
+        Names of metrics, or aliased expressions over them. The default is positives,
+        accuracy, baseline_accuracy, precision, recall, specificity, f1 and gmean.
+    positive
+        The class to set against all others. Boolean and 0/1 labels need none.
+    average
+        "macro", "weighted" or "micro": average per-class metrics over classes instead.
+    labels
+        The classes to average over. They are taken as meant, even if they look like a slip.
+    alpha, beta, correction
+        The parameters of `iba`, `fbeta` and `gmean`.
+    order
+        The classes from lowest to highest, for metrics of ordered classes.
+    zero_division
+        0 or 1, to stand in for 0/0. By default it is null.
+    weight_kind, level
+        For bounds such as `recall_lower`, as in `intervals`.
+
+    Returns
+    -------
+    DataFrame or LazyFrame
+        The keys, `count` and the metrics.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"site": list("aaabbb"), "y": [0, 1, 1, 0, 0, 0], "pred": [0, 1, 0] * 2})
+    >>> cost = (5 * pl.col("fn") + pl.col("fp")).alias("cost")
+    >>> df.imb.summary("y", "pred", group_by="site", metrics=["recall", "specificity", cost])
+    shape: (2, 5)
+    ┌──────┬───────┬────────┬─────────────┬──────┐
+    │ site ┆ count ┆ recall ┆ specificity ┆ cost │
+    │ ---  ┆ ---   ┆ ---    ┆ ---         ┆ ---  │
+    │ str  ┆ i64   ┆ f64    ┆ f64         ┆ i64  │
+    ╞══════╪═══════╪════════╪═════════════╪══════╡
+    │ a    ┆ 3     ┆ 0.5    ┆ 1.0         ┆ 5    │
+    │ b    ┆ 3     ┆ null   ┆ 0.666667    ┆ 1    │
+    └──────┴───────┴────────┴─────────────┴──────┘
+    """
+    query = Query.of(frame, group_by, overall)
+    if metrics is None:
+        metrics = [*([] if average else ["positives"]), *DEFAULT_METRICS, *amount_metrics(amount)]
+    options = Options(alpha, beta, correction, zero_division, level, weight_kind)
+    selection = (
+        Selection.of(query, options, LABEL_KINDS + SCORE_KINDS, weight=weight, amount=amount)
+        .with_metrics("count")
+        .with_metrics(metrics, fixed=("count", "ignored") if ignore_nulls else ("count",))
+    )
+    selection.refuse_averaged_bounds(average)
+    task = Task.of(
+        selection.kinds,
+        positive=positive,
+        average=average,
+        labels=labels,
+        order=order,
+        ignore_nulls=ignore_nulls,
+    )
+    is_scored = selection.reads_scores(has_threshold=threshold is not None)
+    models = Models.of(
+        query,
+        task,
+        "y_score" if is_scored else "y_pred",
+        {"y_pred": y_pred},
+        threshold=threshold,
+        y_true=y_true,
+        weight=weight,
+        amount=amount,
+    )
+    if is_scored:
+        return judge_scores(query, models, selection)
+    recipe = partial(recipe_for, selection.metrics.values(), keeps_ignored=ignore_nulls)
+    tallies = tally_each(models, recipe)
+    tables = [query.each_level(partial(_of_labels, tally, selection)) for tally in tallies]
+    return query.finish(query.stack(models.names, tables), height_of(tallies))
+
+
+def _of_labels(tally: Tally, selection: Selection, keys: Keys) -> pl.LazyFrame:
+    tally = tally.roll_up(keys)
+    return in_order(with_ignored(measure_labels(tally, selection), tally), keys)

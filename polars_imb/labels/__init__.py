@@ -1,1 +1,0 @@
-"""Predicted labels: rows become cells, cells become classes, classes become metrics."""

@@ -1,0 +1,1 @@
+"""The expression functions, which `polars_imb` exports."""

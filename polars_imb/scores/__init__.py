@@ -1,1 +1,0 @@
-"""Scores: rows are sorted or binned, and become counts at each threshold."""
