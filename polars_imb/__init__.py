@@ -15,6 +15,7 @@ from polars_imb._tables.ranking import ranking
 from polars_imb._tables.report import report
 from polars_imb._tables.summary import summary
 from polars_imb._tables.sweep import sweep
+from polars_imb._tables.weak_segments import weak_segments
 from polars_imb.metrics.labels import (
     accuracy,
     balanced_accuracy,
@@ -147,5 +148,6 @@ __all__ = [
     "vdm_encode",
     "vdm_join",
     "vdm_table",
+    "weak_segments",
     "youden",
 ]

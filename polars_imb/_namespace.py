@@ -15,6 +15,7 @@ from polars_imb._tables.ranking import ranking
 from polars_imb._tables.report import report
 from polars_imb._tables.summary import summary
 from polars_imb._tables.sweep import sweep
+from polars_imb._tables.weak_segments import weak_segments
 from polars_imb.vdm.encode import vdm_encode
 from polars_imb.vdm.join import vdm_join
 from polars_imb.vdm.model import fit_vdm
@@ -56,6 +57,7 @@ class Namespace(_Forwarder):
     ranking = _forward(ranking)
     gains = _forward(gains)
     calibration = _forward(calibration)
+    weak_segments = _forward(weak_segments)
     vdm_table = _forward(vdm_table)
     vdm_join = _forward(vdm_join)
     vdm_encode = _forward(vdm_encode)
