@@ -9,8 +9,11 @@ from polars_imb import plot as plot
 from polars_imb._formulas.selection import metric
 from polars_imb._tables.best_threshold import best_threshold
 from polars_imb._tables.calibration import calibration
+from polars_imb._tables.compare import compare
 from polars_imb._tables.confusion import confusion
 from polars_imb._tables.gains import gains
+from polars_imb._tables.gaps import gaps
+from polars_imb._tables.intervals import intervals
 from polars_imb._tables.ranking import ranking
 from polars_imb._tables.report import report
 from polars_imb._tables.summary import summary
@@ -91,6 +94,7 @@ __all__ = [
     "brier",
     "brier_skill",
     "calibration",
+    "compare",
     "confusion",
     "ece",
     "error_rate",
@@ -104,10 +108,12 @@ __all__ = [
     "fp",
     "fpr",
     "gains",
+    "gaps",
     "geo",
     "gini",
     "gmean",
     "iba",
+    "intervals",
     "jaccard",
     "kappa",
     "ks",
