@@ -9,8 +9,11 @@ import polars as pl
 from polars_imb import plot
 from polars_imb._tables.best_threshold import best_threshold
 from polars_imb._tables.calibration import calibration
+from polars_imb._tables.compare import compare
 from polars_imb._tables.confusion import confusion
 from polars_imb._tables.gains import gains
+from polars_imb._tables.gaps import gaps
+from polars_imb._tables.intervals import intervals
 from polars_imb._tables.ranking import ranking
 from polars_imb._tables.report import report
 from polars_imb._tables.summary import summary
@@ -42,6 +45,9 @@ class PlotNamespace(_Forwarder):
     roc = _forward(plot.roc)
     thresholds = _forward(plot.thresholds)
     confusion = _forward(plot.confusion)
+    calibration = _forward(plot.calibration)
+    gains = _forward(plot.gains)
+    bounds = _forward(plot.bounds)
 
 
 @pl.api.register_dataframe_namespace("imb")
@@ -57,6 +63,9 @@ class Namespace(_Forwarder):
     ranking = _forward(ranking)
     gains = _forward(gains)
     calibration = _forward(calibration)
+    intervals = _forward(intervals)
+    compare = _forward(compare)
+    gaps = _forward(gaps)
     weak_segments = _forward(weak_segments)
     vdm_table = _forward(vdm_table)
     vdm_join = _forward(vdm_join)

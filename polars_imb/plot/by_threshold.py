@@ -2,43 +2,83 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import polars as pl
 
-from polars_imb._formulas.selection import Metrics
-from polars_imb._inputs.columns import Column, Columns, Label, to_lazy
-from polars_imb._measures.thresholds import FIXED
+from polars_imb._formulas.parameters import Options
+from polars_imb._formulas.selection import is_aliased
+from polars_imb._inputs.columns import name_of
+from polars_imb._inputs.models import Models
+from polars_imb._inputs.query import Keys, Query, join_segments
+from polars_imb._inputs.task import Task
+from polars_imb._measures.search import Search
+from polars_imb._measures.thresholds import FIXED, CountsAt, counts_at, select_metrics
+from polars_imb._polars import collect
 from polars_imb._tables.best_threshold import best_threshold
+from polars_imb.plot.arguments import amount_shares, with_arguments_of
+from polars_imb.plot.drawing import Drawing
 from polars_imb.plot.layout import (
+    DASHES,
+    GREY,
     Chart,
+    count_tooltips,
     finish,
     in_order_of,
+    legend,
 )
-from polars_imb.plot.swept import GREY, SIZE, Sweep, tooltips
+from polars_imb.plot.thinning import thin
+
+DEFAULT_METRICS = ("precision", "recall", "f1")
+#: The colon keeps it apart from users' names.
+_BEST = "best:"
 
 
-def thresholds(
-    frame: pl.DataFrame | pl.LazyFrame,
-    y_true: Column,
-    y_score: Columns,
-    *,
-    positive: Label | None = None,
-    group_by: Columns | None = None,
-    weight: Column | None = None,
-    ignore_nulls: bool = False,
-    thresholds: Iterable[float] | None = None,
-    metrics: Metrics = ("precision", "recall", "f1"),
-    maximize: str | pl.Expr = "f1",
-    where: pl.Expr | None = None,
-    alpha: float = 0.1,
-    beta: float = 1,
-    zero_division: float | None = None,
-) -> Chart:
+def _searched(arguments: dict[str, Any]) -> tuple[pl.DataFrame, Search]:
+    """The sweep, with each segment's best threshold in a column after the counts."""
+
+    def given(*names: str) -> dict[str, Any]:
+        return {name: arguments[name] for name in names}
+
+    query = Query.at_once(**given("frame", "group_by", "overall"))
+    options = Options(**given("alpha", "beta", "zero_division", "level", "weight_kind"))
+    metrics = arguments["metrics"]
+    if metrics is None:
+        metrics = [*DEFAULT_METRICS, *amount_shares(arguments)]
+    selection = select_metrics(query, metrics, options, **given("weight", "amount"))
+    task = Task.of(**given("positive", "labels", "ignore_nulls"), shows_thresholds=True)
+    models = Models.of(
+        query, task, "y_score", given("y_score"), **given("y_true", "weight", "amount")
+    )
+    if models.names is not None:
+        selection = replace(selection, given={**selection.given, "model": pl.String()})
+    search = Search.of(selection, **given("maximize", "minimize", "where"))
+    counts, height = counts_at(models, search.everything, arguments["thresholds"])
+
+    def tabulate(counts: CountsAt, model: str | None, keys: Keys) -> pl.LazyFrame:
+        held = collect(counts(keys), height).lazy()  # swept once, to search and to draw
+        best = search.best_rows(lambda _: held, model, keys)
+        table = join_segments(held, best.select(*keys, pl.col("threshold").alias(_BEST)), keys)
+        table = table if model is None else table.with_columns(model=pl.lit(model))
+        return search.shown.per_row(table, keys, *FIXED, _BEST)
+
+    names = [None] if models.names is None else models.names.to_list()
+    tables = [
+        query.each_level(partial(tabulate, each, name))
+        for each, name in zip(counts, names, strict=True)
+    ]
+    return query.finish(query.stack(models.names, tables), height), search
+
+
+@with_arguments_of(best_threshold)
+def thresholds(**arguments: Any) -> Chart:
     """Draw metrics against the threshold, and mark the best one.
 
-    The arguments are those of `best_threshold`. Each segment and model gets a panel.
+    The arguments are those of `best_threshold`. It draws `metrics`, by default precision, recall
+    and f1, and whatever it maximizes or minimizes. Lines that leave the range of a rate, such as
+    a cost, get a panel of their own, as does each segment and model.
 
     Examples
     --------
@@ -47,61 +87,72 @@ def thresholds(
     >>> chart.data.filter("is_best").select("threshold", "value").row(0)
     (0.4, 0.8)
     """
-    arguments: dict[str, Any] = {
-        "positive": positive,
-        "group_by": group_by,
-        "weight": weight,
-        "ignore_nulls": ignore_nulls,
-        "thresholds": None if thresholds is None else list(thresholds),
-        "alpha": alpha,
-        "beta": beta,
-        "zero_division": zero_division,
-    }
-    swept = Sweep.of(frame, y_true, y_score, metrics=metrics, **arguments)
-    if not swept.metrics:
-        raise ValueError("metrics has nothing to draw; name a metric that is not a count")
     import altair as alt
 
-    lazy = to_lazy(frame)
-    best = best_threshold(lazy, y_true, y_score, maximize=maximize, where=where, **arguments)
-    chosen = best.collect()["threshold"]
-    is_best = (pl.col("threshold") == pl.lit(chosen).gather(pl.col("group"))).fill_null(False)
-    along = ["threshold", *swept.metrics.values()]
-    rows = swept.thinned(along, lines=len(swept.metrics), keep=is_best).drop_nulls("threshold")
-    data = pl.concat(
-        rows.select(
-            *FIXED,
-            "group",
-            panel=swept.name(swept.keys),
-            metric=pl.lit(name),
-            position=position,
-            value=pl.col(column).cast(pl.Float64),
-            is_best=is_best,
-        )
-        for position, (name, column) in enumerate(swept.metrics.items())
+    table, search = _searched(arguments)
+    drawing = Drawing.of(table, (*FIXED, _BEST))
+    objective = search.criteria.custom["objective"]
+    goal = name_of(objective) if is_aliased(objective) else "objective"
+    if goal in FIXED[1:]:  # a count is in every table, but is only drawn if it is the objective
+        rows = drawing.rows.with_columns(goal=goal)
+        drawing = replace(drawing, rows=rows, metrics={**drawing.metrics, goal: "goal"})
+    is_best = pl.col("threshold").eq_missing(pl.col(_BEST))
+    along = ["threshold", *drawing.metrics.values()]
+    rows = thin(drawing.rows, along, lines=len(drawing.metrics) or 1, keep=is_best)
+    # An infinite threshold has no place on the axis, so only its label tells that it is the best.
+    flags_nothing = pl.col(_BEST) == float("inf")
+    rows = rows.filter(pl.col("threshold").is_finite()).with_columns(
+        is_best=is_best,
+        panel=drawing.name(drawing.keys),
+        verdict=pl.when(pl.col(_BEST).is_null())
+        .then(pl.lit("no threshold qualifies"))
+        .when(flags_nothing)
+        .then(pl.lit("best: flag nothing"))
+        .when(pl.col(_BEST).is_infinite())
+        .then(pl.lit("best: flag everything")),
     )
-    x = alt.X(
-        "threshold:Q", title="Threshold", axis=alt.Axis(tickCount=5), scale=alt.Scale(zero=False)
-    )
+    metric = pl.col("metric")
+    is_rate = (pl.col("value").abs().max().over("position") <= 1).fill_null(True)
+    data = drawing.long(rows.drop(_BEST)).with_columns(is_rate=is_rate)
+    rates = ", ".join(data.filter("is_rate")["metric"].unique(maintain_order=True))
+    data = data.with_columns(subject=pl.when("is_rate").then(pl.lit(rates)).otherwise(metric))
+
+    ticks = alt.Axis(tickCount=5)
+    x = alt.X("threshold:Q", title="Threshold", axis=ticks, scale=alt.Scale(zero=False))
     curve = alt.Chart().encode(
         x,
-        alt.Y("value:Q", title=None, axis=alt.Axis(tickCount=5)),
-        alt.Color(
-            "metric:N", title=None, sort=in_order_of("position"), legend=alt.Legend(symbolOpacity=1)
-        ),
+        alt.Y("value:Q", title=None, axis=ticks),
+        alt.Color("metric:N", title=None, sort=in_order_of("position"), legend=legend()),
     )
-    points = curve.mark_circle(size=90).encode(
-        opacity=alt.condition(alt.datum.is_best, alt.value(1), alt.value(0)),
-        tooltip=["metric:N", alt.Tooltip("value:Q", format=".4~f"), *tooltips()],
+    best = (
+        alt.Chart()
+        .transform_filter("datum.is_best")
+        .transform_aggregate(groupby=["threshold"], n="count()")
     )
-    mark = alt.Chart().transform_filter(alt.datum.is_best & (alt.datum.position == 0)).encode(x)
-    layers = [
-        mark.mark_rule(strokeDash=[5, 4], color=GREY),
-        mark.mark_text(baseline="bottom", dy=-4, fontSize=13, color=GREY).encode(
-            y=alt.value(0), text=alt.Text("threshold:Q", format=".3~g")
+    verdict = (
+        alt.Chart()
+        .transform_filter("datum.verdict")
+        .transform_aggregate(groupby=["verdict"], n="count()")
+    )
+    above: dict[str, Any] = {"baseline": "bottom", "y": -6, "color": GREY}
+    marks = [
+        best.mark_rule(strokeDash=DASHES, color=GREY).encode(x),
+        best.mark_text(**above).encode(x, text=alt.Text("threshold:Q", format=".3~r")),
+        verdict.mark_text(**above).encode(text="verdict:N"),
+        curve.mark_line(interpolate="step-before").encode(detail="group:N"),
+        curve.mark_circle(size=70).encode(
+            opacity=alt.condition(alt.datum.is_best, alt.value(1), alt.value(0)),
+            tooltip=["metric:N", alt.Tooltip("value:Q", format=",.4~f"), *count_tooltips()],
         ),
-        curve.mark_line(strokeWidth=2.5, interpolate="step-before").encode(detail="group:N"),
-        points,
     ]
-    goal = f"best {maximize}" if isinstance(maximize, str) else "best"
-    return finish(layers, data, f"Metrics by threshold (dashed: {goal})", swept.keys, SIZE)
+    extreme = "highest" if search.argument == "maximize" else "lowest"
+    condition = "" if arguments["where"] is None else " that meets the condition"
+    return finish(
+        marks,
+        data,
+        "Metrics by threshold",
+        f"Dashed: the {extreme} {goal}{condition}",
+        drawing.keys,
+        subjects=pl.col("subject"),
+        each_panel_has_its_own=["y"] if data["subject"].n_unique() > 1 else [],
+    )

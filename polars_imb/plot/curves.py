@@ -2,103 +2,90 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from polars_imb._formulas.selection import Metrics
-from polars_imb._inputs.columns import Column, Columns, Label, listed
+from polars_imb._inputs.columns import listed
 from polars_imb._measures.thresholds import FIXED
+from polars_imb._polars import col
+from polars_imb._tables.ranking import ranking
+from polars_imb._tables.sweep import sweep
+from polars_imb.plot.arguments import call, compares_models, with_arguments_of
+from polars_imb.plot.drawing import Drawing
 from polars_imb.plot.layout import (
     Chart,
+    colour_by,
+    count_tooltips,
+    diagonal,
     finish,
-    in_order_of,
+    guide_line,
 )
-from polars_imb.plot.swept import GREY, SIZE, Sweep, tooltips
+from polars_imb.plot.thinning import thin
 
-
-def _trade_off(
-    frame: pl.DataFrame | pl.LazyFrame,
-    y_true: Column,
-    y_score: Columns,
-    axes: dict[str, str],
-    metrics: Metrics,
-    arguments: dict[str, Any],
-) -> Chart:
-    """One metric against another, coloured by model, or else by segment."""
-    x, y = axes
-    is_pr = y == "precision"
-    drawn = [x, y, "prevalence"]
-    further = [
-        entry for entry in listed(metrics) if isinstance(entry, pl.Expr) or entry not in drawn
-    ]
-    swept = Sweep.of(frame, y_true, y_score, metrics=[*drawn, *further], **arguments)
-    shown = {name: column for name, column in swept.metrics.items() if name not in drawn}
+if TYPE_CHECKING:
     import altair as alt
 
-    has_models = not isinstance(y_score, str | pl.Expr)
-    colours = swept.keys[-1:] if has_models else swept.keys
-    panels = swept.keys[:-1] if has_models else []
-    data = swept.thinned([swept.metrics[x], swept.metrics[y]]).select(
-        *FIXED,
-        "group",
-        "order",
-        *shown.values(),
-        **{name: pl.col(swept.metrics[name]) for name in drawn},
-        colour=swept.name(colours),
-        panel=swept.name(panels),
-        is_first=pl.col("group").is_first_distinct(),
+
+def _areas(arguments: dict[str, Any], drawing: Drawing, metric: str) -> pl.Series:
+    """Each group's exact area, which a sweep on given thresholds could not tell."""
+    table, keys = call(ranking, arguments, metrics=metric), list(map(col, drawing.groups.columns))
+    if keys:
+        table = drawing.groups.join(table, on=keys, nulls_equal=True, maintain_order="left")
+    return table[metric]
+
+
+def _curves(
+    arguments: dict[str, Any], axes: dict[str, str], area: str, area_label: str, **line: Any
+) -> tuple[list[alt.Chart], pl.DataFrame, list[str]]:
+    """The marks, data and panels of one metric against another. `axes` has their titles."""
+    import altair as alt
+
+    x, y = axes
+    drawn = [x, y, "prevalence"]
+    given = [] if arguments["metrics"] is None else listed(arguments["metrics"])
+    further = [entry for entry in given if isinstance(entry, pl.Expr) or entry not in drawn]
+    drawing = Drawing.of(call(sweep, arguments, metrics=[*drawn, *further]), FIXED)
+    shown = {name: column for name, column in drawing.metrics.items() if name not in drawn}
+    colours, panels = drawing.colours_and_panels(compares_models=compares_models(arguments))
+    rows = thin(drawing.rows, [drawing.metrics[x], drawing.metrics[y]])
+    texts = [
+        f"{area_label} {'undefined' if value is None else format(value, '.3f')}"
+        for value in _areas(arguments, drawing, area)
+    ]
+    text = pl.lit(pl.Series(texts, dtype=pl.String)).gather(pl.col("group"))
+    data = (
+        rows.rename({drawing.metrics[name]: name for name in drawn})
+        .with_row_index("order")
+        .with_columns(
+            colour=pl.format("{} ({})", drawing.name(colours), text) if colours else text,
+            panel=drawing.name(panels),
+        )
     )
-    unit = alt.Scale(domain=[0, 1])
-    legend = alt.Legend(symbolType="stroke", symbolOpacity=1) if colours else None
-    colour = alt.Color(
-        "colour:N", title=", ".join(colours), sort=in_order_of("group"), legend=legend
-    )
+    unit, ticks = alt.Scale(domain=[0, 1]), alt.Axis(tickCount=5)
     curve = alt.Chart().encode(
-        alt.X(f"{x}:Q", title=axes[x], scale=unit, axis=alt.Axis(tickCount=5)),
-        alt.Y(f"{y}:Q", title=axes[y], scale=unit, axis=alt.Axis(tickCount=5)),
-        colour,
+        alt.X(f"{x}:Q", title=axes[x], scale=unit, axis=ticks),
+        alt.Y(f"{y}:Q", title=axes[y], scale=unit, axis=ticks),
+        colour_by(colours, always_listed=True),
     )
-    # Precision is not linear between thresholds; steps enclose the average precision.
-    line = curve.mark_line(strokeWidth=2.5, interpolate="step-before" if is_pr else "linear")
     rates = [alt.Tooltip(f"{name}:Q", format=".4f") for name in axes]
     rates += [
         alt.Tooltip(f"{column}:Q", title=name, format=".4~f") for name, column in shown.items()
     ]
-    points = curve.mark_circle(size=90, opacity=0).encode(tooltip=[*tooltips(), *rates])
-    chance = (
-        alt.Chart().transform_filter(alt.datum.is_first).mark_rule(strokeDash=[5, 4], color=GREY)
-    )
-    if is_pr:
-        chance = chance.encode(y="prevalence:Q", tooltip=alt.Tooltip("prevalence:Q", format=".4f"))
-        chance = chance if has_models or not colours else chance.encode(colour)
-    else:
-        chance = chance.encode(x=alt.datum(0), y=alt.datum(0), x2=alt.datum(1), y2=alt.datum(1))
-    title = "Precision and recall (dashed: prevalence)" if is_pr else "ROC curve (dashed: chance)"
-    layers = [chance, line.encode(order="order:Q", detail="group:N"), points]
-    return finish(layers, data, title, panels, SIZE)
+    marks = [
+        curve.mark_line(**line).encode(order="order:Q", detail="group:N"),
+        curve.mark_circle(size=90, opacity=0).encode(tooltip=[*count_tooltips(), *rates]),
+    ]
+    return marks, data, panels
 
 
-def pr(
-    frame: pl.DataFrame | pl.LazyFrame,
-    y_true: Column,
-    y_score: Columns,
-    *,
-    positive: Label | None = None,
-    group_by: Columns | None = None,
-    weight: Column | None = None,
-    ignore_nulls: bool = False,
-    thresholds: Iterable[float] | None = None,
-    metrics: Metrics = (),
-    alpha: float = 0.1,
-    beta: float = 1,
-    zero_division: float | None = None,
-) -> Chart:
+@with_arguments_of(sweep)
+def pr(**arguments: Any) -> Chart:
     """Draw precision against recall, over the prevalence that guessing would reach.
 
     The arguments are those of `sweep`, whose `metrics` go in the tooltips. Segments get a colour
-    each; with several models, the models get the colours and each segment a panel.
+    each; with several models, the models get the colours and each segment a panel. The legend
+    gives each curve's average precision, exactly, even on given `thresholds`.
 
     Examples
     --------
@@ -106,37 +93,32 @@ def pr(
     >>> df.imb.plot.pr("y", "score").data["recall"].to_list()
     [0.0, 0.5, 0.5, 1.0, 1.0]
     """
-    arguments = {
-        "positive": positive,
-        "group_by": group_by,
-        "weight": weight,
-        "ignore_nulls": ignore_nulls,
-        "thresholds": thresholds,
-        "alpha": alpha,
-        "beta": beta,
-        "zero_division": zero_division,
-    }
-    return _trade_off(
-        frame, y_true, y_score, {"recall": "Recall", "precision": "Precision"}, metrics, arguments
+    import altair as alt
+
+    axes = {"recall": "Recall", "precision": "Precision"}
+    # Precision is not linear between thresholds; steps enclose the average precision.
+    marks, data, panels = _curves(
+        arguments, axes, "average_precision", "AP", interpolate="step-before"
+    )
+    guess = (
+        guide_line()
+        .transform_aggregate(groupby=["prevalence", "colour", "group"], rows="count()")
+        .encode(y="prevalence:Q", tooltip=alt.Tooltip("prevalence:Q", format=".4f"))
+    )
+    if data.select("panel", "prevalence").n_unique() > data["panel"].n_unique():
+        guess = guess.encode(marks[0].encoding.color)  # each curve has its own prevalence
+    note = "AP: average precision. Dashed: prevalence"
+    layers = [guess, *marks]
+    return finish(
+        layers, data, "Precision and recall", note, panels, each_panel_has_its_own=["color"]
     )
 
 
-def roc(
-    frame: pl.DataFrame | pl.LazyFrame,
-    y_true: Column,
-    y_score: Columns,
-    *,
-    positive: Label | None = None,
-    group_by: Columns | None = None,
-    weight: Column | None = None,
-    ignore_nulls: bool = False,
-    thresholds: Iterable[float] | None = None,
-    metrics: Metrics = (),
-    alpha: float = 0.1,
-    beta: float = 1,
-    zero_division: float | None = None,
-) -> Chart:
+@with_arguments_of(sweep)
+def roc(**arguments: Any) -> Chart:
     """Draw recall against the false positive rate, with the arguments and layout of `pr`.
+
+    The legend gives each curve's exact AUC.
 
     Examples
     --------
@@ -144,21 +126,9 @@ def roc(
     >>> df.imb.plot.roc("y", "score").data["fpr"].to_list()
     [0.0, 0.0, 0.5, 0.5, 1.0]
     """
-    arguments = {
-        "positive": positive,
-        "group_by": group_by,
-        "weight": weight,
-        "ignore_nulls": ignore_nulls,
-        "thresholds": thresholds,
-        "alpha": alpha,
-        "beta": beta,
-        "zero_division": zero_division,
-    }
-    return _trade_off(
-        frame,
-        y_true,
-        y_score,
-        {"fpr": "False positive rate", "recall": "Recall"},
-        metrics,
-        arguments,
-    )
+
+    axes = {"fpr": "False positive rate", "recall": "Recall"}
+    marks, data, panels = _curves(arguments, axes, "roc_auc", "AUC")
+    note = "AUC: area under the curve. Dashed: guessing"
+    layers = [diagonal(1), *marks]
+    return finish(layers, data, "ROC curve", note, panels, each_panel_has_its_own=["color"])

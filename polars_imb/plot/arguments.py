@@ -1,0 +1,58 @@
+"""A chart takes the arguments of the function whose table it draws."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator
+from functools import wraps
+from typing import Any, ParamSpec
+
+import polars as pl
+
+from polars_imb._extras import require
+from polars_imb._formulas.metric import METRICS
+from polars_imb._formulas.selection import amount_metrics
+from polars_imb.plot.layout import Chart
+
+Arguments = ParamSpec("Arguments")
+
+
+def with_arguments_of(
+    function: Callable[Arguments, Any],
+) -> Callable[[Callable[..., Chart]], Callable[Arguments, Chart]]:
+    """Give a chart the signature of `function`. It gets every argument by name, defaults too."""
+    signature = inspect.signature(function)
+
+    def decorate(draw: Callable[..., Chart]) -> Callable[Arguments, Chart]:
+        @wraps(draw)
+        def chart(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Chart:
+            require("altair", extra="plot")
+            given = signature.bind(*args, **kwargs)
+            given.apply_defaults()
+            # A chart may read an argument twice, which would find a generator empty.
+            return draw(
+                **{k: list(v) if isinstance(v, Iterator) else v for k, v in given.arguments.items()}
+            )
+
+        chart.__signature__ = signature.replace(return_annotation=Chart)  # type: ignore[attr-defined]
+        return chart
+
+    return decorate
+
+
+def call(function: Callable[..., Any], arguments: dict[str, Any], **changes: Any) -> pl.DataFrame:
+    """The table of a frame function, given those of the arguments that it takes."""
+    accepted = inspect.signature(function).parameters
+    given = {name: value for name, value in arguments.items() if name in accepted}
+    table: pl.DataFrame = function(**given | changes).lazy().collect()
+    return table
+
+
+def amount_shares(arguments: dict[str, Any]) -> list[str]:
+    """What `amount=` adds to the metrics that are drawn by default."""
+    return [name for name in amount_metrics(arguments["amount"]) if METRICS[name].kind != "count"]
+
+
+def compares_models(arguments: dict[str, Any]) -> bool:
+    """Whether the table's last key tells the score columns apart."""
+    return not isinstance(arguments["y_score"], str | pl.Expr)
