@@ -13,7 +13,7 @@ from polars_imb._inputs.columns import Input, is_text
 #: A number or date with more values than this is cut at its deciles.
 FEW_VALUES = 20
 MAX_TEXTS = 2**18
-MAX_BUCKETS = 2**16
+MAX_BUCKETS = 2**14
 
 
 class Histogram(NamedTuple):
@@ -49,7 +49,7 @@ class Histogram(NamedTuple):
         reached = self.counts.cumsum()
         places = np.searchsorted(reached * 10, reached[-1] * np.arange(1, 10)) + 1
         # Deciles that fall among ties at the top all cut just below those ties.
-        return self.lowest.take(places, mode="clip")
+        return np.asarray(self.lowest.take(places, mode="clip"))
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from threading import Lock
 from typing import Any, TypeAlias
 
@@ -19,16 +19,20 @@ from polars_imb._inference.weak.profile import Profile
 from polars_imb._inputs.models import Reading
 from polars_imb._inputs.query import in_order, join_segments, per_segment
 from polars_imb._inputs.rows import Rows, quadrants
-from polars_imb._inputs.source import Source
+from polars_imb._inputs.source import Part, Source
 from polars_imb._inputs.weights import WeightKind
-from polars_imb._polars import collect
+from polars_imb._polars import collect, stream
 
 #: The codes of more judged rows than fit in this are not kept, but read again for each count.
 MAX_HELD_BYTES = 2**27
+#: How many values, rows times columns, a lazy source gives at a time.
+BATCH_VALUES = 2**22
 _CHUNK_ROWS = 2**17  # few enough to stay in the processor's cache
 
 #: Features whose conditions are tried together.
 Cross: TypeAlias = tuple[Feature, ...]
+#: The cells of a Tally, a profile for each feature, and how many rows are judged.
+Survey: TypeAlias = tuple[pl.DataFrame, list[Profile], int]
 #: Segments, by the number of their `group_by` segment (their group).
 Listed: TypeAlias = Mapping[int, Sequence[Segment]]
 
@@ -38,6 +42,26 @@ def progress(title: str, total: int | None, unit: str = "row") -> "tqdm[Any]":
     return tqdm(
         total=total, desc=desc, unit=unit, unit_scale=True, delay=2, disable=None, leave=False
     )
+
+
+def _reader(source: Source) -> Reader:
+    """A reader whose batches shrink as the columns grow in number, so that memory does not."""
+    if source.height is not None:
+        return Reader(source)
+    height = max(BATCH_VALUES // len(source.plan.collect_schema()), 1)
+    start = collect(source.plan.head(height + 1), None)
+    if start.height <= height:
+        return Reader(Source.holding(start))
+
+    def in_turn(
+        work: Callable[[pl.LazyFrame], Part], add: Callable[[Sequence[Part]], Part]
+    ) -> Part:
+        total = work(source.plan.clear())
+        for batch in stream(source.plan, height):
+            total = add([total, work(batch.lazy())])
+        return total
+
+    return Reader(replace(source, spread=in_turn))
 
 
 def outcomes(rows: Rows, metric: Metric) -> tuple[pl.Expr, pl.Expr]:
@@ -76,6 +100,9 @@ class Chunk:
         parts = self.table.partition_by("group", as_dict=True)
         return {group: Chunk(table) for (group,), table in parts.items()}
 
+    def split(self) -> list["Chunk"]:
+        return [Chunk(part.rechunk()) for part in self.table.iter_slices(_CHUNK_ROWS)]
+
     def without(self, segments: Sequence[Segment]) -> "Chunk":
         is_in = np.logical_or.reduce([self.is_in(segment) for segment in segments])
         return Chunk(self.table.filter(pl.Series(~is_in)))
@@ -87,7 +114,7 @@ class Sample:
     def __init__(
         self, reading: Reading, roles: Sequence[str], metric: Metric, kind: WeightKind | None
     ) -> None:
-        self._reading, self._reader, self._kind = reading, Reader(reading.source), kind
+        self.reading, self._reader, self._kind = reading, _reader(reading.source), kind
         rows = reading.rows
         is_judged, self._is_error = outcomes(rows, metric)
         self._is_counted = pl.lit(True) if rows.counted is None else rows.counted
@@ -99,11 +126,10 @@ class Sample:
         self.groups, self.features, self.height = self._survey(roles)
 
     def _survey(self, roles: Sequence[str]) -> tuple[pl.DataFrame, list[Feature], int]:
-        recipe, keys = Recipe(self._reading), self._reading.keys
-        sources = [self._reading.rows.inputs[role] for role in roles]
-        Part: TypeAlias = tuple[pl.DataFrame, list[Profile], int]
+        recipe, keys = Recipe(self.reading), self.reading.keys
+        sources = [self.reading.rows.inputs[role] for role in roles]
 
-        def count(batch: pl.DataFrame) -> Part:
+        def count(batch: pl.DataFrame) -> Survey:
             cells = collect(recipe.count(Source.holding(batch)), batch.height)
             judged = batch.filter(self._is_judged)
             if self._kind == "frequency":
@@ -112,13 +138,13 @@ class Sample:
             bar.update(batch.height)
             return cells, profiles, judged.height
 
-        def add(parts: Sequence[Part]) -> Part:
+        def add(parts: Sequence[Survey]) -> Survey:
             cells, profiles, heights = zip(*parts, strict=True)
             added = [Profile.add(each) for each in zip(*profiles, strict=True)]
             return recipe.add(cells), added, sum(heights)
 
         pool = ThreadPoolExecutor(pl.thread_pool_size())
-        with pool, progress("reading", self._reading.source.height) as bar:
+        with pool, progress("reading", self.reading.source.height) as bar:
             cells, profiles, height = self._reader.read(count, add, BATCH_ROWS)
         groups = in_order(per_segment(recipe.check(cells).cells, keys, pl.len()), keys)
         groups = groups.with_row_index("group").select(*keys, pl.col("group").cast(pl.UInt32))
@@ -126,10 +152,10 @@ class Sample:
         return collect(groups, 0), [f for f in features if f.conditions], height
 
     def _read(
-        self, work: Callable[[Chunk], None], which: pl.Expr, features: Sequence[Feature]
+        self, work: Callable[[Chunk], object], which: pl.Expr, features: Sequence[Feature]
     ) -> None:
         """Read the source again, and pass on the rows that meet `which`, from several threads."""
-        keys, rows = self._reading.keys, self._reading.rows
+        keys, rows = self.reading.keys, self.reading.rows
         columns = {str(feature.source.column): feature.encode() for feature in features}
         columns |= {"error": self._is_error.cast(pl.UInt8), **self._weight}
         if self.has_clusters:
@@ -144,7 +170,7 @@ class Sample:
             work(Chunk(collect(plan, batch.height).rechunk()))
             bar.update(batch.height)
 
-        with progress("reading again", self._reading.source.height) as bar:
+        with progress("reading again", self.reading.source.height) as bar:
             self._reader.read(encode, lambda _: None, BATCH_ROWS)
 
     def held(self) -> list[Chunk]:
@@ -152,8 +178,7 @@ class Sample:
         if self._held is None:
             chunks: list[Chunk] = []
             self._read(chunks.append, self._is_judged, self.features)
-            table = pl.concat(chunk.table for chunk in chunks)
-            self._held = [Chunk(part.rechunk()) for part in table.iter_slices(_CHUNK_ROWS)]
+            self._held = Chunk(pl.concat(chunk.table for chunk in chunks)).split()
         return self._held
 
     def sums(self, crosses: Sequence[Cross], left_out: Listed | None = None) -> list[Array]:
@@ -190,12 +215,12 @@ class Sample:
                     bar.update(height)
 
         row_bytes = sum(1 if f.codes <= 2**8 else 4 for f in self.features) + 5 + 8 * (kinds > 1)
-        with progress("counting", self.height * len(crosses)) as bar:
+        pool = ThreadPoolExecutor(pl.thread_pool_size())
+        with pool, progress("counting", self.height * len(crosses)) as bar:
             if self.has_clusters or self.height * row_bytes <= MAX_HELD_BYTES:
-                with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-                    list(pool.map(add, self.held()))
+                list(pool.map(add, self.held()))
             else:
-                self._read(add, self._is_judged, self.features)
+                self._read(lambda c: list(pool.map(add, c.split())), self._is_judged, self.features)
         return [total.reshape(kinds, *shape) for total, shape in zip(totals, shapes, strict=True)]
 
     def sizes(self, listed: Listed) -> dict[int, list[Any]]:

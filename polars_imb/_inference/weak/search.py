@@ -14,7 +14,6 @@ from polars_imb._inference.weak.evidence import COUNT, Clusters, log_tail, rest_
 from polars_imb._inference.weak.features import Array, Feature, Segment
 from polars_imb._inference.weak.sample import Chunk, Cross, Sample, progress
 
-MAX_CROSSES = 25_000
 MAX_SEGMENTS = 10_000_000
 _BLOCK = 2**16  # segments tested at a time
 
@@ -25,15 +24,6 @@ class Finding(NamedTuple):
     inside: Array
     outside: Array
     p_value: float
-
-
-def refuse_many_features(features: int, depth: int) -> None:
-    crosses = sum(math.comb(features, size) for size in range(1, min(depth, features) + 1))
-    if crosses > MAX_CROSSES:
-        raise ValueError(
-            f"{features:,} features at depth={depth} make {crosses:,} combinations of features, "
-            f"and the limit is {MAX_CROSSES:,}; lower depth, or pass fewer features"
-        )
 
 
 def _crosses(features: Sequence[Feature], depth: int, groups: int) -> list[Cross]:

@@ -26,9 +26,7 @@ def comparison(name: str, operator: str, value: pl.Series) -> str:
             return f"{left} {operator} {right}"
     if value.dtype.is_temporal():
         return f"CAST({column} AS BIGINT) {operator} {value.to_physical().item()}"
-    kind = "DOUBLE" if value.dtype.is_float() else "HUGEINT"
-    kind = "UHUGEINT" if value.dtype.is_unsigned_integer() else kind
-    return f"{column} {operator} CAST('{str(value.item()).replace('nan', 'NaN')}' AS {kind})"
+    return f"{column} {operator} CAST('{value.cast(pl.Float64).cast(pl.String).item()}' AS DOUBLE)"
 
 
 def _readable(column: str, value: pl.Series) -> tuple[str, str]:
@@ -49,4 +47,6 @@ def _readable(column: str, value: pl.Series) -> tuple[str, str]:
     if dtype == pl.Duration:
         return f"CAST({column} AS BIGINT)", str(value.to_physical().item())
     text = value.cast(pl.String).item()
+    if dtype in (pl.Int128, pl.UInt128):  # a long literal is a Decimal, which cannot hold them all
+        return column, f"CAST('{text}' AS {'HUGEINT' if dtype == pl.Int128 else 'UHUGEINT'})"
     return column, quoted(text, "'") if is_text(dtype) else text
