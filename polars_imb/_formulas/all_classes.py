@@ -27,7 +27,7 @@ proportion("accuracy", "tp", "fn", kind="table", better="higher", with_false_pos
 proportion("error_rate", "fn", "tp", kind="table", better="lower", with_false_positive=1)
 
 
-@register("table", with_false_positive=0, is_truth_only=True)
+@register("table", with_false_positive=0, is_truth_only=True, has_corner=True)
 def baseline_accuracy(t: Table) -> pl.Expr:
     return t.counts.ratio(t.max(positives), t.sum(positives))
 

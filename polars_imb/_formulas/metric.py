@@ -51,6 +51,14 @@ class Metric:
     #: are first given the same total weight.
     of_each_class: "Metric | None" = None
     balances_classes: bool = False
+    #: A metric of scores has bounds only with one of these two: its derivatives along the curve,
+    #: which take its parameters; or the sum in `row_values` of which it is the mean.
+    slopes: Callable[..., tuple[pl.Expr, pl.Expr]] | None = field(default=None, repr=False)
+    loss: str | None = None
+    #: The proportion that it is when each row weighs as much as its amount.
+    by_amount: "Metric | None" = None
+    #: Whether it is the largest of several shares, and so too high whenever they are close.
+    has_corner: bool = False
     #: What other libraries call it, to answer a user who asks for that.
     also_called: tuple[str, ...] = ()
     #: The arguments of the call, and the parameters that this use of the metric has of its own.

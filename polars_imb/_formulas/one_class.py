@@ -145,7 +145,7 @@ def lr_negative(c: Counts) -> pl.Expr:
     return _likelihood_ratio(c, fnr(c), specificity(c))
 
 
-@register("class", better="higher", with_false_positive=0)
+@register("class", better="higher", with_false_positive=0, by_amount=METRICS["recall"])
 def amount_recall(c: Counts) -> pl.Expr:
     # Refunds can make the whole negative, and a share of that is still defined.
     found, whole = c.get("tp_amount"), c.total("tp_amount", "fn_amount")

@@ -6,7 +6,7 @@ nothing flagged to everything. A straight line joins each point to the one befor
 
 import polars as pl
 
-from polars_imb._formulas import one_class
+from polars_imb._formulas import one_class, slopes
 from polars_imb._formulas.metric import METRICS, SIGNED, register
 from polars_imb._formulas.parameters import Options, Share
 from polars_imb._formulas.tables import Counts, Table, product, quotient
@@ -49,7 +49,13 @@ def _over_positives(t: Table, value: pl.Expr) -> pl.Expr:
     return quotient(product(gained(t.get("tp")), value).sum(), t.get("tp").last())
 
 
-@register("curve", better="higher", is_symmetric=True, also_called=("auc", "auroc", "roc"))
+@register(
+    "curve",
+    better="higher",
+    is_symmetric=True,
+    slopes=slopes.roc_auc,
+    also_called=("auc", "auroc", "roc"),
+)
 def roc_auc(t: Table) -> pl.Expr:
     fp = t.get("fp")
     # The negatives that outrank a positive are those above its tie, and half of those in it.
@@ -57,12 +63,24 @@ def roc_auc(t: Table) -> pl.Expr:
     return (1 - quotient(_over_positives(t, twice_above) / 2, fp.last())).clip(0, 1)
 
 
-@register("curve", better="higher", also_called=("pr_auc", "auc_pr", "auprc", "aucpr", "ap"))
+@register(
+    "curve",
+    better="higher",
+    slopes=slopes.average_precision,
+    also_called=("pr_auc", "auc_pr", "auprc", "aucpr", "ap"),
+)
 def average_precision(t: Table) -> pl.Expr:
     return _over_positives(t, one_class.precision(_points(t))).clip(0, 1)
 
 
-@register("curve", better="higher", range=SIGNED, is_symmetric=True, also_called=("somers_d",))
+@register(
+    "curve",
+    better="higher",
+    range=SIGNED,
+    is_symmetric=True,
+    slopes=slopes.gini,
+    also_called=("somers_d",),
+)
 def gini(t: Table) -> pl.Expr:
     return 2 * roc_auc(t) - 1
 
@@ -78,7 +96,9 @@ def part_up_to(limit: pl.Expr | float, running: pl.Expr, step: pl.Expr) -> pl.Ex
     return pl.when(step > 0).then((1 - (running - limit) / step).clip(0, 1)).otherwise(0.0)
 
 
-@register("curve", better="higher", is_symmetric=True, also_called=("pauc",))
+@register(
+    "curve", better="higher", is_symmetric=True, slopes=slopes.partial_auc, also_called=("pauc",)
+)
 def partial_auc(t: Table, *, max_fpr: float, standardized: bool = True) -> pl.Expr:
     fpr, recall = _rates(t)
     part = part_up_to(max_fpr, fpr, gained(fpr))
@@ -90,7 +110,13 @@ def partial_auc(t: Table, *, max_fpr: float, standardized: bool = True) -> pl.Ex
     return pl.when((t.get("tp").last() > 0) & (t.get("fp").last() > 0)).then(area.clip(0, 1))
 
 
-@register("curve", better="higher", is_symmetric=True, also_called=("tpr_at_fpr",))
+@register(
+    "curve",
+    better="higher",
+    is_symmetric=True,
+    slopes=slopes.recall_at_fpr,
+    also_called=("tpr_at_fpr",),
+)
 def recall_at_fpr(t: Table, *, fpr: float) -> pl.Expr:
     rate, recall = _rates(t)
     return pl.when(rate <= fpr * (1 + _ROUNDING)).then(recall).max()

@@ -36,12 +36,14 @@ def _mean(t: Table, name: str) -> pl.Expr:
     return quotient(t.get(name).sum(), t.get("count").sum())
 
 
-@register("probability", better="lower", also_called=("brier_score",))
+@register("probability", better="lower", loss="squared_error", also_called=("brier_score",))
 def brier(t: Table) -> pl.Expr:
     return _mean(t, "squared_error")
 
 
-@register("probability", better="lower", range=UNBOUNDED, also_called=("cross_entropy",))
+@register(
+    "probability", better="lower", range=UNBOUNDED, loss="surprise", also_called=("cross_entropy",)
+)
 def log_loss(t: Table) -> pl.Expr:
     return _mean(t, "surprise")
 

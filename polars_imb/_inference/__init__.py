@@ -6,5 +6,5 @@ influences give a variance; their differences, that of two paired models; and th
 clusters, that of clustered rows. Pseudo-rows stand for what a small sample may have missed.
 
 Two cases of independent rows need no influences: a proportion has Wilson's bounds, and the four
-counts of one class are cheap enough to resample.
+counts of one class are cheap enough to resample. `estimates` chooses among the three.
 """

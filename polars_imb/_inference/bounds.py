@@ -1,4 +1,4 @@
-"""Bounds and p-values, as expressions over the columns of `spreads`."""
+"""Bounds and p-values, as expressions over the columns of a spread."""
 
 import math
 
@@ -6,33 +6,30 @@ import polars as pl
 
 from polars_imb._formulas.wilson import Side
 
-#: However skewed a metric is, its shorter margin is at least this much of the normal one.
-SHORTEST_MARGIN = 0.85
+SIDES: tuple[Side, Side] = ("lower", "upper")
+_ESTIMATE, _VARIANCE, _THIRD = pl.col("estimate"), pl.col("variance"), pl.col("third")
+_CENTRE = pl.coalesce("centre", _ESTIMATE)
 
 
-def inflation(is_of_labels: pl.Expr) -> pl.Expr:
-    """How many times clusters multiply the variance. It is null if they are too few.
-
-    A few wrong labels cannot show whether errors come in clumps, so they are taken to, for as
-    long as the pseudo-rows carry a sixth of the variance; and less and less after that.
-    """
-    doubt = (6 * pl.col("imagined") / pl.col("variance")).clip(0, 1) * is_of_labels
-    largest = pl.max_horizontal("effect", doubt * pl.col("clump"), 1)
-    return pl.when(pl.col("effect").is_not_null()).then(largest)
+def varies(width: pl.Expr, size: pl.Expr) -> pl.Expr:
+    """Whether a value of some size varies by more than its rounding."""
+    return width > 1e-9 * size
 
 
-# Student's t and the normal deviate of the same tail, by Wallace's formula. With no `freedom`,
-# they are the same.
 def _wallace(freedom: pl.Expr) -> pl.Expr:
+    """The factor in Wallace's formula, which turns Student's t into a normal deviate."""
     return (8 * freedom + 1) / (8 * freedom + 3)
 
 
-def student_t(z: float, freedom: pl.Expr) -> pl.Expr:
-    return (freedom * (((z / _wallace(freedom)) ** 2 / freedom).exp() - 1)).sqrt().fill_null(z)
+def widened(z: float) -> pl.Expr:
+    """How many standard errors of independent rows a bound reaches, given the clusters."""
+    freedom = pl.col("freedom")
+    t = (freedom * (((z / _wallace(freedom)) ** 2 / freedom).exp() - 1)).sqrt()
+    return t.fill_null(z) * pl.col("inflation").sqrt()
 
 
 def p_value(t: pl.Expr, freedom: pl.Expr) -> pl.Expr:
-    """Two-sided."""
+    """Two-sided, by Student's distribution; by the normal one where `freedom` is null."""
     z = _wallace(freedom) * (freedom * (t**2 / freedom).log1p()).sqrt()
     return (z.fill_null(t) / math.sqrt(2)).erfc()
 
@@ -41,24 +38,16 @@ def skewed_bound(side: Side, z: pl.Expr, shortest: float) -> pl.Expr:
     """A bound that lies `z` of its own standard errors away, as Wilson's does.
 
     The variance at a distance d from the estimate is taken as variance + d x third / variance,
-    which is exact for a Poisson count.
+    which is exact for a Poisson count. No margin is below `shortest` times the normal one.
     """
-    variance, sign = pl.col("variance"), -1 if side == "lower" else 1
-    lean = sign * z**2 / 2 * pl.col("third") / variance
-    margin = pl.max_horizontal(
-        lean + (lean**2 + z**2 * variance).sqrt(), shortest * z * variance.sqrt()
-    )
-    outer = pl.min_horizontal if side == "lower" else pl.max_horizontal
-    return outer("estimate", "centre") + sign * margin
+    sign, outer = (-1, pl.min_horizontal) if side == "lower" else (1, pl.max_horizontal)
+    lean, normal = sign * z**2 / 2 * _THIRD / _VARIANCE, z * _VARIANCE.sqrt()
+    margin = pl.max_horizontal(lean + (lean**2 + normal**2).sqrt(), shortest * normal)
+    return outer(_ESTIMATE, _CENTRE) + sign * margin
 
 
 def distance_from_zero() -> pl.Expr:
     """The `z` at which a `skewed_bound` with no shortened margin is 0."""
-    estimate, centre, variance = (
-        pl.col("estimate"),
-        pl.col("centre").fill_null(pl.col("estimate")),
-        pl.col("variance"),
-    )
-    distance = pl.min_horizontal(estimate.abs(), centre * estimate.sign()).clip(0)
-    growth = (-estimate.sign() * pl.col("third") / variance).clip(0)
-    return distance / (variance + growth * distance).sqrt()
+    distance = pl.min_horizontal(_ESTIMATE.abs(), _CENTRE * _ESTIMATE.sign()).clip(0)
+    growth = (-_ESTIMATE.sign() * _THIRD / _VARIANCE).clip(0)
+    return distance / (_VARIANCE + growth * distance).sqrt()

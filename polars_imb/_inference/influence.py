@@ -6,6 +6,8 @@ from typing import NamedTuple
 import polars as pl
 
 COUNT, SQUARES = pl.col("count"), pl.col("squares")
+#: What tells apart the rows of a table that has all metrics in one column.
+PLACE = ["segment", "metric"]
 #: Each class gets this much of a pseudo-row that is right, and of one that is wrong. For a
 #: proportion that is Jeffreys' prior.
 PSEUDO_ROWS = 0.5
@@ -26,6 +28,11 @@ class Influence(NamedTuple):
 def column_of(name: str) -> str:
     """A metric's column, which cannot clash with one of ours."""
     return f"of:{name}"
+
+
+def by_metric(table: pl.DataFrame, names: list[str], value: str) -> pl.DataFrame:
+    """`segment`, `metric` and a column `value`, from a column for each metric."""
+    return table.unpivot(names, index="segment", variable_name="metric", value_name=value)
 
 
 def unit(count: pl.Expr, squares: pl.Expr) -> pl.Expr:

@@ -9,8 +9,6 @@ import polars as pl
 
 from polars_imb._counts.classes import binary_counts, class_table, rank_errors
 from polars_imb._counts.tally import Tally
-from polars_imb._formulas import all_classes
-from polars_imb._formulas.metric import Metric
 from polars_imb._formulas.selection import Selection
 from polars_imb._inference.influence import COUNT, SQUARES, Influence, centres_of, column_of, unit
 from polars_imb._inference.smoothing import smoothed
@@ -23,11 +21,6 @@ MAX_CLASSES, MAX_PAIRS = 2_000, 50_000_000
 _BATCH = 500_000  # rows of classes that are measured at a time
 _NUDGE = 1e-4  # of a cell's weight
 _ROUNDING = 1e-14
-
-
-def has_corner(metric: Metric) -> bool:
-    """Whether it is the largest of several shares, and so too high whenever they are close."""
-    return metric.formula is all_classes.baseline_accuracy
 
 
 def class_counts(cells: pl.DataFrame, rows: Rows, sums: list[str]) -> pl.DataFrame:
@@ -65,13 +58,13 @@ class Gauge:
         return values.select(table, *floats).collect(engine="in-memory")
 
 
-def _refuse_too_many(cells: pl.DataFrame, truth: str) -> None:
+def _refuse_too_many(cells: pl.DataFrame, rows: Rows) -> None:
     classes = pl.col("y_true").append(pl.col("y_pred")).n_unique().cast(pl.Int64)
     sizes = cells.group_by("segment").agg(classes=classes, pairs=classes * pl.len())
     most, pairs = sizes.select(pl.col("classes", "pairs").max().fill_null(0)).row(0)
     if most > MAX_CLASSES or pairs > MAX_PAIRS:
         raise ValueError(
-            f"{truth} and its predictions have {most:,} classes in one segment, but bounds take at "
+            f"{rows.truth} and its predictions have {most:,} classes, but bounds take at "
             f"most {MAX_CLASSES:,}, and {MAX_PAIRS:,} for classes times cells; check that it is no "
             "ID column, or pass positive= to judge one class"
         )
@@ -106,16 +99,14 @@ def _added(rows: Rows, *, has_amount: bool) -> dict[str, pl.Expr]:
     return added
 
 
-def influence_of_labels(
-    cells: pl.DataFrame, gauge: Gauge, prediction: str, truth: str, *, is_sampled: bool
-) -> Influence:
-    """`prediction` is the model's column in the cells, and `truth` names the truth in an error."""
+def influence_of_labels(cells: pl.DataFrame, gauge: Gauge, prediction: str) -> Influence:
+    """`prediction` is the model's column in the cells."""
     rows, names, has_amount = gauge.rows, gauge.names, "amount" in cells.columns
     sums, bands = ["count", *["amount"] * has_amount], ["amount_band"] * has_amount
     alike = cells.group_by("segment", "y_true", *bands, y_pred=prediction)
     real = alike.agg(pl.col(*sums, "squares").sum())
-    _refuse_too_many(real, truth)
-    pseudo = _pseudo_cells(real, rows, is_sampled=is_sampled)
+    _refuse_too_many(real, rows)
+    pseudo = _pseudo_cells(real, rows, is_sampled=gauge.selection.options.weight_kind == "sampling")
     every = pl.concat(
         [real.with_columns(is_real=True), pseudo.with_columns(is_real=False)], how="diagonal"
     )

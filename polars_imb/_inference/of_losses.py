@@ -9,17 +9,9 @@ from polars_imb._formulas.probabilities import row_values
 from polars_imb._inference.influence import COUNT, PSEUDO_ROWS, SQUARES, Influence, unit
 
 
-def loss_read(metric: Metric) -> str | None:
-    """The loss of a row, if the metric is the mean of one."""
-    if metric.kind != "probability" or metric.better != "lower" or metric.parameters:
-        return None
-    [loss] = metric.reads - {"count"}
-    return loss
-
-
 def influence_of_losses(cells: pl.DataFrame, metrics: Mapping[str, Metric], own: str) -> Influence:
     """`own` is the suffix of the model's columns."""
-    losses = {name: str(loss_read(metric)) for name, metric in metrics.items()}
+    losses = {name: metric.loss for name, metric in metrics.items() if metric.loss}
     sums = {loss: pl.col(loss + own).sum() for loss in losses.values()}
     totals = cells.group_by("segment").agg(COUNT.sum(), SQUARES.sum(), **sums)
     values = (metric.value(pl.col).alias(name) for name, metric in metrics.items())

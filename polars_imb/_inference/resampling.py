@@ -3,7 +3,11 @@
 import numpy as np
 import polars as pl
 
-from polars_imb._inference.of_labels import Gauge
+from polars_imb._formulas.selection import Selection
+from polars_imb._inference.bounds import varies
+from polars_imb._inference.influence import PLACE, by_metric
+from polars_imb._inference.of_labels import Gauge, class_counts
+from polars_imb._inference.segments import Segments
 from polars_imb._inference.smoothing import smoothed
 from polars_imb._inference.study import Study
 from polars_imb._inputs.models import suffix
@@ -35,8 +39,23 @@ def _drawn_values(cells: pl.DataFrame, size: int, gauge: Gauge, study: Study) ->
     return (values[0] - values[1] if values[1:] else values[0]).with_columns(segment=segment)
 
 
-def resample(cells: pl.DataFrame, models: int, gauge: Gauge, study: Study) -> pl.DataFrame:
-    """`segment`, `metric`, `lower`, `upper` and `p_value`: of one model, or of a difference."""
+def by_resampling(segments: Segments, selection: Selection) -> pl.DataFrame:
+    """For each `segment` and `metric`: the `estimate`, `lower`, `upper` and `p_value`."""
+    gauge, models = segments.gauge(selection), segments.sample.models
+    table = _resampled(segments.cells, models, gauge, segments.study)
+    for model, name in enumerate(["a", "b"][:models]):
+        cells = segments.cells.with_columns(y_pred=f"y_pred{suffix(model)}")
+        values = gauge(class_counts(cells, gauge.rows, ["count"]).lazy(), "segment")
+        table = table.join(by_metric(values, gauge.names, name), on=PLACE)
+    size = pl.max_horizontal(pl.col("^(a|b|lower|upper)$").abs())
+    is_known = varies(pl.col("upper") - pl.col("lower"), size)
+    return table.with_columns(
+        pl.when(is_known).then(pl.col("lower", "upper", "p_value")),
+        estimate=pl.col("a") - pl.col("b") if models > 1 else "a",
+    )
+
+
+def _resampled(cells: pl.DataFrame, models: int, gauge: Gauge, study: Study) -> pl.DataFrame:
     predictions = [f"y_pred{suffix(model)}" for model in range(models)]
     cells = smoothed(cells, predictions, gauge.rows, is_sampled=study.is_sampled)
     size, tail, value = 2 ** (models + 1), (1 - study.level) / 2, pl.element()

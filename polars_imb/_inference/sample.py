@@ -50,7 +50,7 @@ class Sample:
             return self.curves[tuple(keys)]
         weight = {} if study.selection.weight is None else {"weight": "count"}
         held = self.cells.select(*keys, "y_true", y_score=f"y_score{suffix(model)}", **weight)
-        rows = _rows_of(Task.of(["curve"]), held.drop(keys).schema)
+        rows = _rows_of(Task.of(["curve"]), held.drop(keys).schema, self.rows.truth)
         [(_, [curve])] = _count_curves(
             Reading(Source.holding(held), keys, [rows]), Recipe, study, [keys]
         )
@@ -122,8 +122,10 @@ def _recipe(study: Study, reading: Reading) -> Recipe:
     return Recipe(reading, sums, dimensions, keeps_ignored=rows.task.ignore_nulls)
 
 
-def _rows_of(task: Task, schema: Mapping[str, pl.DataType]) -> Rows:
-    return Rows.of(task, {n: Input(n, n, dtype, pl.col(n), n) for n, dtype in schema.items()})
+def _rows_of(task: Task, schema: Mapping[str, pl.DataType], truth: Input) -> Rows:
+    """Columns of ours, in the roles of their names. Errors name the user's `truth`."""
+    inputs = {role: replace(truth, dtype=dtype).stored(role) for role, dtype in schema.items()}
+    return Rows.of(task, inputs)
 
 
 def _plain_labels(models: Sequence[Rows]) -> tuple[dict[str, pl.Expr], Rows]:
@@ -140,7 +142,7 @@ def _plain_labels(models: Sequence[Rows]) -> tuple[dict[str, pl.Expr], Rows]:
         task = replace(task, order=first.labelling.scale)
     labels = {f"y_pred{suffix(model)}": label for model, label in enumerate(predictions)}
     schema = {"y_true": dtype, "y_pred": dtype, "weight": pl.Float64()}
-    return {"y_true": truth, **labels}, _rows_of(task, schema)
+    return {"y_true": truth, **labels}, _rows_of(task, schema, first.truth)
 
 
 def _of_tally(tally: Tally, study: Study) -> Sample:

@@ -48,6 +48,10 @@ class Segments:
         size = COUNT.sum() / unit(COUNT.sum(), SQUARES.sum())
         return self.cells.group_by("segment", "y_true").agg(size=size)
 
+    @property
+    def rarer_class(self) -> pl.DataFrame:
+        return self.classes.group_by("segment").agg(pl.col("size").min())
+
     def curve(self, model: int) -> Curve:
         curve = self.sample.curve(model, self.keys, self.study)
         return replace(curve, points=self._numbered(curve.points), keys=["segment"])

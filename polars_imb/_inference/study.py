@@ -9,8 +9,6 @@ from polars_imb._formulas import order
 from polars_imb._formulas.metric import METRICS, Metric
 from polars_imb._formulas.selection import Selection
 from polars_imb._formulas.wilson import normal_quantile
-from polars_imb._inference.of_curve import INFLUENCES
-from polars_imb._inference.of_losses import loss_read
 from polars_imb._inputs.columns import Column
 from polars_imb._inputs.task import LABEL_KINDS, SCORE_KINDS, Average
 from polars_imb._inputs.weights import check_weight_kind
@@ -70,7 +68,7 @@ class Study:
 def _has_bounds(metric: Metric) -> bool:
     if metric.kind in LABEL_KINDS:
         return not metric.is_bound
-    return metric.formula in INFLUENCES or loss_read(metric) is not None
+    return bool(metric.slopes or metric.loss)
 
 
 def _check_metrics(selection: Selection) -> None:
