@@ -28,6 +28,11 @@ def struct(fields: Mapping[str, pl.Expr]) -> pl.Expr:
     return pl.struct(field.alias(name) for name, field in fields.items())
 
 
+def scalar(aggregation: pl.Expr) -> pl.Expr:
+    """The same value. Unless an imploded list is marked so, Polars combines it group by group."""
+    return aggregation.first()
+
+
 def count_true(condition: pl.Expr) -> pl.Expr:
     """A Boolean sum wraps at 2^32, and a cast to Int64 costs five times as much as this."""
     return pl.when(condition).then(pl.lit(1, pl.Int8)).otherwise(0).sum()

@@ -4,6 +4,8 @@ import polars as pl
 import pytest
 from hypothesis import HealthCheck, settings
 
+from polars_imb._counts import batches, by_array, by_bits
+
 settings.register_profile(
     "quick",
     derandomize=True,
@@ -50,6 +52,33 @@ class Runner:
 @pytest.fixture(params=[None, "streaming", "in-memory"], ids=["eager", "streaming", "in-memory"])
 def run(request):
     return Runner(request.param)
+
+
+#: For each fast way of counting: its function, and the limits that keep small frames from it.
+WAYS = {
+    "bits": (by_bits, "count_bits", {"MIN_ROWS": 0}),
+    "array": (by_array, "count_in_array", {"MIN_ROWS": 1, "MIN_CELLS": 1}),
+    "batches": (batches, "_fold", {"BATCH_ROWS": 3}),
+}
+
+
+@pytest.fixture
+def way(request, monkeypatch):
+    """Forces a fast way of counting on small frames, and fails the test if it never ran."""
+    if request.param is None:
+        yield
+        return
+    module, name, limits = WAYS[request.param]
+    function, results = getattr(module, name), []
+
+    def noting(*args, **kwargs):
+        results.append(function(*args, **kwargs))
+        return results[-1]
+
+    for attribute, value in {name: noting, **limits}.items():
+        monkeypatch.setattr(module, attribute, value)
+    yield
+    assert any(result is not None for result in results), f"{request.param} did not run"
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,8 @@
 """The metrics by plain loops over rows, independent of the library."""
 
 import math
+from bisect import bisect_right
+from itertools import accumulate, pairwise
 
 import pytest
 
@@ -115,4 +117,94 @@ def whole_table(rows):
         "macro_mae": macro_error(1),
         "macro_mse": macro_error(2),
         "quadratic_kappa": kappa(lambda y, p: (y - p) ** 2),
+    }
+
+
+def _points(rows):
+    """tp and fp at every distinct score going down, from flagging nothing."""
+    cuts = sorted({s for _, s, _ in rows}, reverse=True)
+    flagged = [[row for row in rows if row[1] >= cut] for cut in cuts]
+    sums = [(sum(w for y, _, w in f if y), sum(w for y, _, w in f if not y)) for f in flagged]
+    return [(0, 0), *sums]
+
+
+def top(rows, k, value=lambda row: row[0]):
+    """How many rows the top k holds, and their sum of `value`, with a tie in proportion."""
+    everyone = sum(row[2] for row in rows)
+    size = min(k if isinstance(k, int) else k * everyone, everyone)
+    total = 0
+    for row in rows:
+        above = sum(other[2] for other in rows if other[1] > row[1])
+        tied = sum(other[2] for other in rows if other[1] == row[1])
+        total += value(row) * row[2] * min(max((size - above) / tied, 0), 1)
+    return size, total
+
+
+def of_order(rows, *, max_fpr, fpr, precision, recall, k):
+    """Metrics of the order of rows (is positive, score, weight)."""
+    rows = [row for row in rows if row[2]]
+    points = _points(rows)
+    (p, n), steps = points[-1], list(pairwise(points))
+    pairs = [(a, b) for a in rows if a[0] for b in rows if not b[0]]
+    auc = divide(sum(a[2] * b[2] * ((a[1] > b[1]) + (a[1] == b[1]) / 2) for a, b in pairs), p * n)
+    area = 0
+    for (tp0, fp0), (tp1, fp1) in steps:
+        if (width := min(fp1, max_fpr * n) - fp0) > 0:
+            area += width * (tp0 + (tp1 - tp0) * width / (fp1 - fp0) / 2)
+    size, found = top(rows, k)
+    slack, guessing = 1 + 1e-12, max_fpr**2 / 2
+    result = {"precision_at_k": divide(found, size), "recall_at_k": divide(found, p)}
+    if p:
+        result |= {
+            "average_precision": sum((b[0] - a[0]) * b[0] / sum(b) for a, b in steps) / p,
+            "recall_at_precision": max(
+                tp / p for tp, fp in points if tp * slack >= precision * (tp + fp)
+            ),
+            "precision_at_recall": max(
+                tp / (tp + fp) for tp, fp in points[1:] if tp * slack >= recall * p
+            ),
+        }
+    if p and n:
+        result |= {
+            "roc_auc": auc,
+            "gini": 2 * auc - 1,
+            "ks": max(abs(tp / p - fp / n) for tp, fp in points),
+            "partial_auc": (1 + (area / p / n - guessing) / (max_fpr - guessing)) / 2,
+            "recall_at_fpr": max(tp / p for tp, fp in points if fp <= fpr * n * slack),
+        }
+    return result
+
+
+def in_bins(rows, bins):
+    """The edges, and the rows of each bin."""
+    rows = sorted((row for row in rows if row[2]), key=lambda row: row[1])
+    edges = bins
+    if isinstance(bins, int):
+        through = list(accumulate(w for _, _, w in rows))
+        marks = [through[-1] * j / bins * (1 + 1e-13) for j in range(1, bins)]
+        edges = [0, *(rows[bisect_right(through, mark)][1] for mark in marks), 1]
+    places = range(len(edges) - 1)
+    return edges, [[r for r in rows if bisect_right(edges[1:-1], r[1]) == i] for i in places]
+
+
+def of_probabilities(rows, *, bins):
+    n, p = sum(w for _, _, w in rows), sum(w for y, _, w in rows if y)
+    if not n:
+        return {}
+
+    def losses(probability):
+        brier = sum(w * (probability(s) - y) ** 2 for y, s, w in rows) / n
+        right = [(probability(s) if y else 1 - probability(s), w) for y, s, w in rows]
+        return brier, -sum(w * math.log(min(max(q, 2**-52), 1 - 2**-52)) for q, w in right) / n
+
+    (brier, log_loss), (base_brier, base_log_loss) = losses(lambda s: s), losses(lambda _: p / n)
+    expected, has_both = sum(s * w for _, s, w in rows), len({y for y, _, w in rows if w}) == 2
+    return {
+        "brier": brier,
+        "log_loss": log_loss,
+        "brier_skill": 1 - brier / base_brier if has_both else None,
+        "log_loss_skill": 1 - log_loss / base_log_loss if has_both else None,
+        "mean_score": expected / n,
+        "observed_to_expected": divide(p, expected),
+        "ece": sum(abs(sum((s - y) * w for y, s, w in b)) for b in in_bins(rows, bins)[1]) / n,
     }

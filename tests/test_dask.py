@@ -1,4 +1,5 @@
 import os
+import pickle
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
@@ -190,7 +191,7 @@ def test_the_rows_are_those_that_polars_scans(client, source, options):
 @pytest.mark.parametrize("day", [1, 9])
 def test_a_condition_on_the_keys_skips_files(client, folder, rows, day):
     shares = Shares(client, folder, pl.col("day") == day, {})
-    plans = shares.reduce(lambda share: share.explain(), lambda *plans: "".join(plans))
+    plans = shares.reduce(lambda share: share.explain(), "".join)
     assert "day=0" not in plans
     counts = imb.dask.count(client, folder, "day", where=pl.col("day") == day)
     assert counts["count"].sum() == (rows["day"] == day).sum()
@@ -200,7 +201,7 @@ def test_every_pass_gets_the_same_shares_in_order(client, tmp_path):
     pl.select(i=pl.int_range(1000)).write_parquet(tmp_path / "a.parquet", row_group_size=70)
     shares = Shares(client, tmp_path, None, {})
     for late in "bc":
-        found = shares.reduce(lambda share: share.collect(), lambda *parts: pl.concat(parts))
+        found = shares.reduce(lambda share: share.collect(), pl.concat)
         assert found["i"].to_list() == list(range(1000))
         pl.select(i=pl.int_range(5)).write_parquet(tmp_path / f"{late}.parquet")
 
@@ -259,18 +260,18 @@ def test_refusals(client, folder):
 
 def test_a_worker_killed_mid_run_loses_no_row(client, folder, rows):
     def stall_second_share():
-        from polars_imb.dask.counting import _Job
+        from polars_imb.dask import shares
 
-        count, done = _Job.count, []
+        scan, done = shares._scan, []
 
-        def stalling(job, share):
+        def stalling(reader, share):
             if done:
                 Event("stalled").set()
                 Event("never").wait(60)
             done.append(share)
-            return count(job, share)
+            return scan(reader, share)
 
-        _Job.count = stalling
+        shares._scan = stalling
         return os.getpid()
 
     victim = min(client.nthreads())
@@ -280,3 +281,64 @@ def test_a_worker_killed_mid_run_loses_no_row(client, folder, rows):
         assert Event("stalled", client).wait(60)
         os.kill(pid, signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
         assert_equals_local(counts.result(120), rows)
+
+
+@pytest.fixture
+def scored(tmp_path):
+    rng = np.random.default_rng(0)
+    y = rng.random(6000) < 0.05
+    columns = {"y": y, "s": (y + rng.normal(size=6000)).round(2), "t": rng.random(6000)}
+    rows = pl.DataFrame(columns).with_columns(
+        g=pl.Series(rng.choice(list("abc"), 6000)), w=pl.col("t") + 1
+    )
+    rows.write_parquet(tmp_path / "scored", partition_by="g")
+    return rows, tmp_path / "scored"
+
+
+@pytest.mark.parametrize(
+    ("name", "y", "scores", "arguments"),
+    [
+        ("ranking", "y", "s", {}),
+        (
+            "ranking",
+            ~pl.col("y"),
+            ["s", "t"],
+            {"metrics": ["ks"], "group_by": "g", "overall": True},
+        ),
+        ("ranking", "y", "t", {"metrics": ["brier", "ece"], "weight": "w", "ignore_nulls": True}),
+        ("ranking", "y", {True: "s", False: "t"}, {"average": "macro"}),
+        ("best_threshold", "y", "s", {"group_by": "g", "weight": "w", "amount": "t"}),
+        ("best_threshold", "y", ["s", "t"], {"minimize": "fp", "where": pl.col("recall") >= 0.8}),
+        ("best_threshold", "y", ["s", "t"], {"maximize": "kappa", "thresholds": [0, 0.5, 1]}),
+    ],
+)
+def test_metrics_of_scores_equal_the_local_ones(client, scored, name, y, scores, arguments):
+    rows, folder = scored
+    result = getattr(imb.dask, name)(client, folder, y, scores, hive_partitioning=True, **arguments)
+    assert_frame_equal(result, getattr(imb, name)(rows, y, scores, **arguments))
+
+
+def test_workers_send_no_score_of_the_common_class(client, scored, monkeypatch):
+    (rows, folder), sent, reduce = scored, [], Shares.reduce
+    monkeypatch.setattr(Shares, "reduce", lambda *a, **k: sent.append(reduce(*a, **k)) or sent[-1])
+    imb.dask.ranking(client, folder, "y", "t")
+    data = b"".join(map(pickle.dumps, sent))
+    is_sent = pl.Series(np.float64(score).tobytes() in data for score in rows["t"])
+    assert is_sent.equals(rows["y"])
+
+
+def test_scores_on_a_cluster_are_checked_and_filtered(client, scored):
+    rows, folder = scored
+    some = pl.col("g") == "a"
+    assert_frame_equal(
+        imb.dask.ranking(client, folder, "y", "s", where=some),
+        rows.filter(some).imb.ranking("y", "s"),
+    )
+    best = imb.dask.best_threshold(client, folder, "y", "s", rows_where=some)
+    assert_frame_equal(best, rows.filter(some).imb.best_threshold("y", "s"))
+    with pytest.raises(ValueError, match="'s' has null"):
+        imb.dask.ranking(client, folder, "y", pl.when(some).then("s"))
+    with pytest.raises(ValueError, match="looks beyond its own row"):
+        imb.dask.ranking(client, folder, "y", pl.col("s").rank())
+    with pytest.raises(ValueError, match=r"needs every score.*thresholds="):
+        imb.dask.best_threshold(client, folder, "y", "s", maximize="kappa")

@@ -69,7 +69,6 @@ def test_faults_in_weights(run, weights, sentence):
     [
         ({"s": [0.1, math.nan, 0.4]}, "y_score column 's' has null or NaN"),
         ({"s": [1, None, 4]}, "y_score column 's' has null or NaN"),
-        ({"s": [0.1, math.inf, 0.4]}, r"y_score column 's' has \+inf"),
         ({"y": [0, None, 1]}, "y_true column 'y' has null or NaN"),
         ({"y": [1, 2, 2]}, "positive class is unclear; pass positive="),
         ({"y": [0.0, 0.5, 1.0]}, "'y' has fractional values"),
@@ -77,11 +76,21 @@ def test_faults_in_weights(run, weights, sentence):
 )
 def test_faults_in_scores(run, change, sentence):
     data = {**GOOD, **change}
-    for function in (imb.sweep, imb.best_threshold, imb.ranking):
+    for function in (imb.sweep, imb.best_threshold, imb.ranking, imb.gains):
         run.fails(sentence, function, data, "y", "s", group_by="g")
     run.fails(sentence, imb.sweep, data, "y", "s", thresholds=[0.5])
     run.fails(sentence.replace("'s'", "'.*'"), imb.sweep, data, "y", imb.snap("s", [0.5]))
     expression_fails(run, sentence, data, imb.average_precision("y", "s"))
+
+
+def test_an_infinite_score_has_an_order_but_no_threshold(run):
+    data = {**GOOD, "s": [0.1, math.inf, -math.inf]}
+    for arguments in ({}, {"thresholds": [0.5]}):
+        for function in (imb.sweep, imb.best_threshold):
+            run.fails(r"y_score column 's' has \+inf", function, data, "y", "s", **arguments)
+    assert run(imb.ranking, data, "y", "s")["roc_auc"].item() == 0.5
+    assert run.select(data, imb.roc_auc("y", "s")).item() == 0.5
+    assert run(imb.gains, data, "y", "s", top=[1]).row(0)[:3] == (1, math.inf, 1)
 
 
 @pytest.mark.parametrize(
@@ -132,7 +141,17 @@ def test_a_label_without_a_rank(run):
     ],
 )
 @pytest.mark.parametrize(
-    "function", [imb.confusion, imb.report, imb.summary, imb.sweep, imb.best_threshold, imb.ranking]
+    "function",
+    [
+        imb.confusion,
+        imb.report,
+        imb.summary,
+        imb.sweep,
+        imb.best_threshold,
+        imb.ranking,
+        imb.gains,
+        imb.calibration,
+    ],
 )
 @pytest.mark.parametrize("engine", ["streaming", "in-memory"])
 def test_nothing_later_hides_a_fault(function, afterwards, engine):
@@ -157,7 +176,33 @@ def test_nothing_later_hides_a_fault(function, afterwards, engine):
         (imb.summary, {}, {"weight": pl.all()}, ValueError, "weight must be one column"),
         (imb.summary, {}, {"weight": "nope"}, pl.exceptions.ColumnNotFoundError, "nope"),
         (imb.summary, {}, {"metrics": ["Recal"]}, ValueError, "did you mean 'recall'"),
-        (imb.summary, {}, {"metrics": ["roc_auc"]}, ValueError, "use ranking"),
+        (imb.summary, {}, {"metrics": ["roc_auc", "f1"]}, ValueError, "threshold= to flag"),
+        (imb.report, {}, {"metrics": ["roc_auc"]}, ValueError, "use ranking"),
+        (imb.summary, {}, {"metrics": "tp_amount"}, ValueError, "needs amount="),
+        (imb.summary, {}, {"metrics": "net_benefit"}, ValueError, "use sweep"),
+        (imb.summary, {}, {"metrics": "fpr_upper", "weight": "w"}, ValueError, "weight_kind"),
+        (imb.summary, {}, {"metrics": "fpr_upper", "average": "macro"}, ValueError, "intervals"),
+        (imb.summary, {}, {"overall": True}, ValueError, "needs group_by"),
+        (imb.summary, {}, {"threshold": math.nan}, TypeError, "threshold must be"),
+        (imb.summary, {}, {"threshold": 1, "average": "macro"}, ValueError, "not average"),
+        (
+            imb.ranking,
+            {},
+            {"metrics": "partial_auc"},
+            ValueError,
+            r"imb.metric\('partial_auc', max",
+        ),
+        (imb.ranking, {}, {"metrics": "hand_till_auc"}, ValueError, "with a mapping"),
+        (imb.ranking, {}, {"average": "macro"}, ValueError, "average needs a mapping"),
+        (imb.gains, {}, {"top": [1, 0.5]}, ValueError, "all ints"),
+        (imb.gains, {}, {"top": [10.0]}, ValueError, "top takes an int"),
+        (imb.gains, {}, {"top": 5}, TypeError, "top must be a list"),
+        (imb.calibration, {}, {"bins": [0.1, 1]}, ValueError, "rising from 0"),
+        (imb.calibration, {}, {"bins": 10**6}, ValueError, "1 to 10,000"),
+        (imb.calibration, {}, {"weight": "w"}, ValueError, "weight needs weight_kind"),
+        (imb.best_threshold, {}, {"maximize": "f1", "minimize": "fp"}, ValueError, "both"),
+        (imb.best_threshold, {}, {"maximize": "fpr"}, ValueError, "pass it as minimize"),
+        (imb.best_threshold, {}, {"minimize": "recall"}, ValueError, "pass it as maximize"),
         (imb.summary, {}, {"metrics": ["f1", "f1"]}, ValueError, "repeats the output column"),
         (imb.summary, {}, {"metrics": [pl.col("fp") * 2]}, ValueError, "add .alias"),
         (imb.summary, {}, {"metrics": [pl.col("y").alias("z")]}, ValueError, "'y', which is not"),

@@ -16,13 +16,16 @@ from polars_imb._formulas.metric import METRICS
 from tests import reference
 from tests.reference import approx
 
-METRICS = {n: m for n, m in METRICS.items() if n in imb.__all__}
-PER_CLASS = [name for name, metric in METRICS.items() if metric.per_class]
-WHOLE = [name for name, metric in METRICS.items() if metric.kind == "table"]
-ORDERED = [name for name, metric in METRICS.items() if metric.kind == "ordered"]
+LABEL_METRICS = {name: metric for name, metric in METRICS.items() if name in imb.__all__}
+PER_CLASS = [name for name, metric in LABEL_METRICS.items() if metric.per_class]
+WHOLE = [name for name, metric in LABEL_METRICS.items() if metric.kind == "table"]
+ORDERED = [name for name, metric in LABEL_METRICS.items() if metric.kind == "ordered"]
 AVERAGES = ["macro", "weighted", "micro"]
-MODES = [{}, {"positive": 1}, *({"average": average} for average in AVERAGES)]
-each_mode = pytest.mark.parametrize("mode", MODES, ids=lambda mode: str(*mode.values()))
+#: A few random rows may look like mismatched labels, so the tests declare them.
+ORDER = {"order": range(4)}
+MODES = [{}, {"positive": 1, **ORDER}, *({"average": average, **ORDER} for average in AVERAGES)]
+each_mode = pytest.mark.parametrize("mode", MODES, ids=["plain", "positive", *AVERAGES])
+each_way = pytest.mark.parametrize("way", [None, "bits", "array"], indirect=True)
 
 
 @st.composite
@@ -37,11 +40,8 @@ def frames(draw, classes=4, min_size=0):
 
 
 def fitting(df, mode):
-    """Labels that the mode accepts, with class 1 present so that `positive` is no slip."""
-    if not mode:
-        return df.with_columns(pl.col("y", "p") % 2)
-    extra = pl.DataFrame({"y": 1, "p": 1, "w": 1, "g": "c"}, schema_overrides=df.schema)
-    return pl.concat([df, extra]) if "positive" in mode else df
+    """Labels that the mode accepts."""
+    return df if mode else df.with_columns(pl.col("y", "p") % 2)
 
 
 def names(mode):
@@ -56,9 +56,11 @@ def same(a, b):
     assert_frame_equal(a, b, check_dtypes=False, rel_tol=1e-9, abs_tol=1e-11)
 
 
+@each_way
 @each_mode
-@given(df=frames(), weight=st.sampled_from([None, "w"]))
-def test_equals_plain_loops(df, weight, mode):
+@given(df=frames() | frames(classes=2), weight=st.sampled_from([None, "w"]))
+@settings(max_examples=25)
+def test_equals_plain_loops(df, weight, mode, way):
     df = fitting(df, mode)
     rows = df.select("y", "p", w=weight or 1).rows()
     if "average" in mode:
@@ -83,7 +85,7 @@ def test_equals_plain_loops(df, weight, mode):
 def test_labels_and_zero_division_equal_plain_loops(df, labels, zero_division, average):
     options = {"zero_division": zero_division, "alpha": 0.3, "beta": 2}
     expected = reference.averaged(df.select("y", "p", "w").rows(), average, labels, **options)
-    arguments = {"weight": "w", "labels": labels, "average": average}
+    arguments = {"weight": "w", "labels": labels, "average": average, **ORDER}
     actual = imb.summary(df, "y", "p", metrics=PER_CLASS, **arguments, **options)
     assert actual.drop("count").row(0, named=True) == approx(expected)
     precision = imb.precision("y", "p", zero_division=zero_division, **arguments)
@@ -100,7 +102,10 @@ def test_report_equals_plain_loops(df, zero_division):
     ]
     if classes:
         expected.append(reference.averaged(rows, "weighted", zero_division=zero_division))
-    actual = imb.report(df, "y", "p", weight="w", metrics=PER_CLASS, zero_division=zero_division)
+    declared = df.with_columns(pl.col("y", "p").cast(pl.String).cast(pl.Enum(list("0123"))))
+    actual = imb.report(
+        declared, "y", "p", weight="w", metrics=PER_CLASS, zero_division=zero_division
+    )
     assert actual["label"].to_list()[:-1] == [str(label) for label in classes]
     assert actual.select(PER_CLASS).to_dicts() == [approx(row) for row in expected]
     assert actual["support"].to_list() == approx([row["positives"] for row in expected])
@@ -114,7 +119,10 @@ def test_row_order_laziness_and_merged_counts_change_nothing(df, mode):
     whole = everything(df, mode, weight="w", group_by="g")
     same(everything(df.reverse(), mode, weight="w", group_by="g"), whole)
     same(everything(df.lazy(), mode, weight="w", group_by="g").collect(), whole)
-    parts = [imb.confusion(part, "y", "p", weight="w", group_by="g") for part in (df[:3], df[3:])]
+    parts = [
+        imb.confusion(part, "y", "p", weight="w", group_by="g", labels=range(4))
+        for part in (df[:3], df[3:])
+    ]
     merged = everything(pl.concat(parts), mode, "y_true", "y_pred", weight="count", group_by="g")
     same(merged, whole)
 
@@ -133,9 +141,9 @@ def test_weights_are_repeats(df, mode):
 @settings(max_examples=15)
 def test_a_segment_equals_its_filter(df, mode):
     df = fitting(df, mode)
-    if "positive" in mode:
-        mode = {**mode, "labels": [1]}  # declared, as a segment may lack it
-    for row in everything(df, mode, weight="w", group_by="g").iter_slices(1):
+    result = everything(df, mode, weight="w", group_by="g")
+    assert set(result["g"]) == set(df.filter(pl.col("w") > 0)["g"])
+    for row in result.iter_slices(1):
         part = df.filter(pl.col("g").eq_missing(pl.lit(row["g"].item(), pl.String)))
         same(row.drop("g"), everything(part, mode, weight="w"))
 
@@ -146,8 +154,8 @@ def test_a_segment_equals_its_filter(df, mode):
 def test_renamed_labels_change_nothing(df, mode, dtype):
     df, order = fitting(df, mode), ["z", "y", "x", "w"]
     renamed = df.with_columns(pl.col("y", "p").replace_strict(range(4), order).cast(dtype))
-    text = {"positive": "y"} if "positive" in mode else mode
-    actual = everything(renamed, text, weight="w", order=order)
+    text = {**mode, "order": order} | ({"positive": "y"} if "positive" in mode else {})
+    actual = everything(renamed, text, weight="w")
     same(actual, everything(df, mode, weight="w"))
     exprs = (getattr(imb, n)("y", "p", **text) for n in ["f1", "gmean", "kappa", "tn"])
     same(renamed.select(exprs), everything(df, mode).select("f1", "gmean", "kappa", "tn"))
@@ -168,12 +176,52 @@ def test_expressions_equal_the_frame_function(df, is_lazy, weight, mode):
     same(expected.select("g").join(grouped, "g", nulls_equal=True, maintain_order="left"), expected)
 
 
+@each_mode
+@given(df=frames(), weight=st.sampled_from([None, "w"]), is_lazy=st.booleans())
+@settings(max_examples=10)
+def test_the_overall_row_equals_the_ungrouped_call(df, weight, is_lazy, mode):
+    df = fitting(df, mode)
+    frame = df.lazy() if is_lazy else df
+    result = everything(frame, mode, weight=weight, group_by="g", overall=True).lazy().collect()
+    same(result[:-1].drop("overall"), everything(df, mode, weight=weight, group_by="g"))
+    same(result[-1].drop("g", "overall"), everything(df, mode, weight=weight))
+    assert result.select("g", "overall").row(-1) == (None, True)
+    assert result["overall"].sum() == 1
+
+
+@each_mode
+@given(df=frames(min_size=4), is_lazy=st.booleans(), power=st.sampled_from([1, 3]))
+@settings(max_examples=6)
+def test_every_overlapping_window_equals_its_rows(df, is_lazy, power, mode):
+    df = fitting(df, mode).with_columns(pl.col("w").cast(pl.Float64) ** power).with_row_index("t")
+    wanted = [n for n in names(mode) if n in ("tp", "tn", "recall", "npv", "mcc", "macro_mae")]
+    exprs = [getattr(imb, name)("y", "p", weight="w", **mode) for name in wanted]
+    windows = (df.lazy() if is_lazy else df).rolling("t", period="3i").agg(exprs).lazy().collect()
+    expected = pl.concat(df[max(end - 3, 0) : end].select(exprs) for end in df["t"] + 1)
+    assert_frame_equal(windows.drop("t"), expected, rel_tol=1e-9, abs_tol=1e-11)
+    assert (windows["tp"] == 0).equals(expected["tp"] == 0)
+
+
+@each_mode
+@given(df=frames(), amounts=st.lists(st.sampled_from([0, 2.5, 1e3, -7]), min_size=14, max_size=14))
+@settings(max_examples=15)
+def test_amounts_equal_plain_loops(df, amounts, mode):
+    df = fitting(df, mode).with_columns(a=pl.Series(amounts[: df.height], dtype=pl.Float64))
+    rows = [(y, p, w * a) for y, p, w, a in df.select("y", "p", "w", "a").rows() if w]
+    classes = {label for y, p, _ in rows for label in (y, p)} if "average" in mode else [1]
+    sums = [sum(reference.quadrants(rows, label)[i] for label in classes) for i in range(4)]
+    wanted = ["tp_amount", "fp_amount", "fn_amount", "tn_amount", "tp"]
+    result = imb.summary(df, "y", "p", weight="w", amount="a", metrics=wanted, **mode)
+    assert result.row(0)[1:5] == pytest.approx(sums, abs=1e-7)
+    assert result["tp"].item() == approx(everything(df, mode, weight="w")["tp"].item())
+
+
 @given(df=frames(min_size=2))
 def test_agrees_with_scikit_learn_and_imbalanced_learn(df):
-    df = df.filter(pl.col("w") > 0)
+    # The peers' conventions differ where a class never occurs, so every class gets a row.
+    hits = pl.DataFrame({"y": range(4), "p": range(4), "w": 1, "g": "a"}, schema=df.schema)
+    df = pl.concat([df.filter(pl.col("w") > 0), hits])
     y, p, w = (df[name].to_numpy() for name in "ypw")
-    if len(set(y)) < 2 or not set(p) <= set(y):
-        return  # there the peers' conventions differ, as the plain-loop tests show
     scaled = w * len(w) / w.sum()  # imbalanced-learn takes true negatives from the row count
     for average in AVERAGES:
         ours = everything(df, {"average": average}, weight="w", zero_division=0, beta=2)

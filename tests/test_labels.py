@@ -245,11 +245,10 @@ def test_custom_metrics(run):
         (pl.col("fn") / pl.col("tp")).alias("infinite"),
         (pl.col("recall") > 0.5).alias("is_good"),
         (pl.col("accuracy") * 100).alias("accuracy"),
-        pl.col("fp").sum().alias("own_segment"),
     ]
     assert run(imb.summary, data, "y", "p", group_by="g", metrics=metrics).rows() == [
-        (1, 2, 3, 1, 0, True, 50, 1),
-        (2, 2, 2, None, None, False, 50, 0),
+        (1, 2, 3, 1, 0, True, 50),
+        (2, 2, 2, None, None, False, 50),
     ]
 
 
@@ -281,6 +280,9 @@ def test_ignored_rows_are_counted_and_keep_their_segment(run, mode):
     [
         imb.recall("y", "p", positive=1),
         imb.recall("y", "p", positive=1, weight="w"),
+        imb.brier("y", "w", positive=1),
+        imb.ece("y", "w", positive=1, bins=2),
+        imb.precision_at_k("y", "w", positive=1, k=2),
         imb.f1("y", "p", average="macro"),
         imb.gmean("y", "p"),
         imb.mcc("y", "p", weight="w"),

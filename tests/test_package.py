@@ -1,9 +1,11 @@
+import ast
 import inspect
 import pydoc
 import subprocess
 import sys
 from pathlib import Path
 
+import jedi
 import polars as pl
 import pytest
 from mypy import api as mypy
@@ -47,9 +49,40 @@ def test_a_missing_extra_says_what_to_install(module, code, extra):
 
 def test_every_formula_is_exported_and_has_a_row_in_the_docs():
     table = (ROOT / "docs" / "metrics.md").read_text(encoding="utf-8")
-    for name in METRICS:
-        assert name in imb.__all__
-        assert f"\n| `{name}` |" in table
+    for name, metric in METRICS.items():
+        has_only_rows = (
+            not {"threshold", "tp_amount", "fp_amount", "fn_amount", "tn_amount"} & metric.reads
+        )
+        if has_only_rows and not metric.is_bound and metric.kind != "multiclass":
+            assert name in imb.__all__
+        assert metric.is_bound or f"\n| `{name}` |" in table
+
+
+def test_imports_point_one_way():
+    layers = ["_extras", "_polars", "_inputs", "_formulas", "_counts", "_measures", "_inference"]
+    layers += ["_tables", "metrics", "vdm", "arrays", "sklearn", "plot", "dask", "_namespace"]
+    for path in (ROOT / "polars_imb").rglob("*.py"):
+        own = path.relative_to(ROOT).parts[1].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("polars_imb"):
+                used = [*node.module.split("."), node.names[0].name][1]
+                assert own == "__init__" or layers.index(used) <= layers.index(own), (path, used)
+
+
+def test_an_editor_sees_each_metrics_own_signature_and_text():
+    project = jedi.Project(ROOT)
+    for name in METRICS.keys() & imb.__all__:
+        function = getattr(imb, name)
+        script = jedi.Script(f"import polars_imb as imb\nimb.{name}(", project=project)
+        [seen] = script.get_signatures()
+        assert seen.name == name
+        assert [p.name for p in seen.params] == list(inspect.signature(function).parameters)
+        assert seen.docstring(raw=True).splitlines()[0] == function.__doc__.splitlines()[0]
+
+
+def test_the_version_is_the_changelogs_newest():
+    changelog = (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
+    assert changelog.split("\n## ")[1].startswith(imb.__version__)
 
 
 def test_every_public_name_has_an_example():
@@ -79,6 +112,8 @@ def test_the_kind_of_frame_is_kept_in_the_types(tmp_path):
             "sweep",
             "best_threshold",
             "ranking",
+            "gains",
+            "calibration",
             "vdm_table",
             "vdm_encode",
         ]

@@ -1,7 +1,11 @@
 """Values that others have published, on their data."""
 
+import re
+
 import polars as pl
 import pytest
+
+import polars_imb as imb
 
 COLUMNS = {
     "hpc_cv": ("obs", "pred"),
@@ -58,3 +62,53 @@ def test_proc(data_folder):
     paired = df.imb.compare("outcome", "wfns", "s100b", **arguments)
     expected = (0.0104061769564846, 0.174214419249478, 0.0271757822291882)
     assert paired.select("lower", "upper", "p_value").row(0) == pytest.approx(expected, abs=1e-12)
+
+
+def published_score(folder, case):
+    """Our value for a row of `published_scores.csv`."""
+    df, what = pl.read_csv(folder / case["data"]), case["what"]
+    number = float(re.findall(r"(?:midpoint|threshold|top) ([\d.]+)", what + " top 0")[0])
+    if "hsb2" in case["data"]:
+        k = int(number)
+        found = df.imb.gains("honcomp", "score", top=[k])["tp"].item()
+        assert df.select(imb.precision_at_k("honcomp", "score", k=k)).item() * k == pytest.approx(
+            found
+        )
+        return found
+    if "cancer" in case["data"]:
+        return df.imb.sweep("cancer", "famhistory", thresholds=[number], metrics="net_benefit")[
+            0, -1
+        ]
+    if "segment" in case["data"]:
+        edges = [n / 10 for n in range(11)]
+        bins = df.imb.calibration("Class", ".pred_good", positive="good", bins=edges)
+        return bins[int(number * 10), "positives" if what.endswith("events") else "count"]
+    if "asah" in case["data"]:
+        area = imb.metric("partial_auc", max_fpr=0.1, standardized="McClish" in what)
+        return df.imb.ranking("outcome", "wfns", positive="Poor", metrics=area)[0, -1]
+    names = {
+        "Brier": "brier",
+        "log loss": "log_loss",
+        "gain capture": "gini",
+        "Hand": "hand_till_auc",
+    }
+    [name] = (metric for text, metric in names.items() if text in what)
+    if "two_class" in case["data"]:
+        weight = "weight" if "weighted" in what else None
+        return df.imb.ranking("truth", "Class1", positive="Class1", weight=weight, metrics=name)[
+            0, -1
+        ]
+    if fold := re.search(r"Fold\d+", what):
+        df = df.filter(Resample=fold[0])
+    name = f"multiclass_{name}" if name in ("brier", "log_loss") else name
+    scores = {label: label for label in ["VF", "F", "M", "L"]}
+    value = df.imb.ranking("obs", scores, metrics=name, average="macro")[0, -1]
+    return value / 2 if "halved" in what else value
+
+
+def test_metrics_of_scores(data_folder):
+    cases = pl.read_csv(data_folder / "published_scores.csv", infer_schema_length=None).to_dicts()
+    assert len(cases) > 50
+    for case in cases:
+        expected = pytest.approx(case["value"], abs=case["tolerance"])
+        assert published_score(data_folder, case) == expected, case

@@ -10,9 +10,15 @@ from sklearn import metrics as sklearn
 
 import polars_imb as imb
 from polars_imb._formulas.metric import METRICS
+from polars_imb._measures import thresholds
 from tests.reference import approx
 
-HURT_BY_FP = [n for n, m in METRICS.items() if m.with_false_positive == -1 and not m.is_bound]
+MONOTONE = [
+    name
+    for name, metric in METRICS.items()
+    if metric.with_false_positive is not None and metric.better and "amount" not in name
+    if not metric.is_bound or name.startswith(("precision", "npv"))
+]
 COUNTS = ["tp", "fp", "fn", "tn"]
 weights = st.sampled_from([None, "w", pl.col("w") / 7])
 
@@ -41,9 +47,10 @@ def test_every_row_equals_applying_its_threshold(df, weight, grid):
     assert sweep["threshold"].to_list() == pytest.approx(expected, rel=1e-7)
     for threshold, *counts in sweep.rows():
         assert tuple(counts) == approx(applied(df, threshold, weight))
-    joined = sweep.join(df, how="cross").filter(pl.col("s") >= pl.col("threshold"), "y")
-    found = joined.group_by("threshold", "tp").agg(n=pl.len())
-    assert weight is not None or found["tp"].to_list() == found["n"].to_list()
+    rows = df.with_columns(n=1 if weight is None else weight)
+    joined = sweep.join(rows, how="cross").filter(pl.col("s") >= pl.col("threshold"), "y")
+    found = joined.group_by("threshold", "tp").agg(pl.col("n").sum())
+    assert found["tp"].to_list() == approx(found["n"].to_list())
 
 
 @pytest.mark.parametrize(
@@ -73,10 +80,9 @@ def test_a_lazy_segment_equals_its_eager_filter(df, weight, engine, function, ar
 
 @given(df=frames(min_size=2), weight=st.sampled_from([None, "w"]), is_lazy=st.booleans())
 def test_equals_scikit_learn(df, weight, is_lazy):
-    df = df.filter(pl.col("s") > -math.inf)
+    both_classes = pl.DataFrame({"y": [True, False], "s": [3, 0], "w": 1, "g": 1}, df.schema)
+    df = pl.concat([df.filter(pl.col("s") > -math.inf), both_classes])
     counted = df if weight is None else df.filter(pl.col("w") > 0)
-    if counted["y"].n_unique() < 2:
-        return
     y, s, w = counted["y"], counted["s"], counted[weight] if weight else None
     expected = (
         sklearn.roc_auc_score(y, s, sample_weight=w),
@@ -93,25 +99,76 @@ def test_equals_scikit_learn(df, weight, is_lazy):
     assert sweep.select("fpr", "recall").to_numpy() == approx(np.column_stack([fpr, recall]))
 
 
-@pytest.mark.parametrize("objective", [*sorted(HURT_BY_FP), "kappa", "lr_positive", "fp"])
+COST = 5 * pl.col("fn") + pl.col("fp") / 2
+CONDITIONS = [
+    None,
+    pl.col("recall") >= 0.5,
+    pl.col("recall_lower") >= 0.2,
+    (pl.col("precision") > 0.4) | (pl.col("flagged") <= 2),
+    ~(pl.col("fpr_upper") > 0.8) & (pl.col("fp") < 3),
+    pl.col("tp") == 0,
+    pl.col("fp") >= 2,
+    pl.col("precision") <= 0.5,
+]
+
+
+@pytest.mark.parametrize("objective", [*MONOTONE, "kappa", "net_benefit", "tp_amount", "cost"])
 @given(
     df=frames(),
     weight=weights,
     zero_division=st.sampled_from([None, 0, 1]),
-    where=st.sampled_from([None, pl.col("recall") >= 0.5, pl.col("tp") == 0, pl.col("fp") >= 2]),
+    where=st.sampled_from(CONDITIONS),
 )
-@settings(max_examples=20)
+@settings(max_examples=15)
 def test_the_best_threshold_is_the_best_row_of_the_full_sweep(
     df, weight, where, zero_division, objective
 ):
-    arguments = {"weight": weight, "zero_division": zero_division, "metrics": ["recall"]}
-    best = imb.best_threshold(df, "y", "s", maximize=objective, where=where, **arguments)
-    arguments["metrics"] = list({"recall": 0, objective: 0})
-    rows = imb.sweep(df, "y", "s", **arguments).drop_nulls(objective)
+    is_cost = objective == "cost" or METRICS[objective].better == "lower"
+    metrics = ["recall", "recall_lower", "precision", "flagged", "fpr_upper", objective]
+    arguments = {
+        "weight": weight,
+        "weight_kind": None if weight is None else "frequency",
+        "amount": pl.col("w") - 1,
+        "zero_division": zero_division,
+        "metrics": [COST.alias(n) if n == "cost" else n for n in dict.fromkeys(metrics)],
+    }
+    goal = {"minimize" if is_cost else "maximize": objective}
+    best = imb.best_threshold(df, "y", "s", where=where, **goal, **arguments)
+    value = -pl.col(objective) if is_cost else pl.col(objective)
+    if objective in ("lr_positive", "lr_negative"):  # an infinite ratio shows as null
+        over, under = ("tp", "fp") if objective == "lr_positive" else ("fn", "tn")
+        is_infinite = (pl.col(over) > 0) & (pl.col(under) == 0)
+        value = pl.when(is_infinite).then(-1e9 if is_cost else 1e9).otherwise(value)
+    rows = imb.sweep(df, "y", "s", **arguments).filter(value.is_not_null())
     rows = rows.filter(pl.col("tp") + pl.col("fn") > 0, pl.col("fp") + pl.col("tn") > 0)
     rows = rows if where is None else rows.filter(where)
-    rows = rows.filter(pl.col(objective) > pl.col(objective).max() - 1e-10)
+    rows = rows.filter(value >= value.max() - 1e-10)
     assert_frame_equal(best, rows.head(1) if rows.height else rows.clear(1))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "is_sorted"),
+    [
+        ({}, False),
+        ({"minimize": COST}, False),
+        ({"maximize": -COST.alias("gain")}, False),
+        ({"maximize": "precision", "where": pl.col("recall_lower") >= 0.8}, False),
+        ({"maximize": "recall", "where": pl.col("precision") >= 0.5}, False),
+        ({"maximize": "tp_amount", "where": pl.col("flagged") <= pl.col("g")}, False),
+        ({"maximize": imb.metric("fbeta", beta=2), "where": pl.lit(0.1) > pl.col("fpr")}, False),
+        ({"maximize": "kappa"}, True),
+        ({"maximize": COST}, True),
+        ({"where": pl.col("threshold") < 0.5}, True),
+        ({"where": pl.col("flagged") >= 2}, True),
+    ],
+)
+def test_only_a_search_that_needs_every_score_sorts_them(arguments, is_sorted, monkeypatch):
+    sorts = []
+    sort = thresholds.sorted_curve
+    monkeypatch.setattr(thresholds, "sorted_curve", lambda *a: sorts.append(a) or sort(*a))
+    df = pl.DataFrame({"y": [0, 1], "s": [0.1, 0.9], "g": 1})
+    imb.best_threshold(df, "y", "s", group_by="g", amount="s", **arguments)
+    assert bool(sorts) == is_sorted
 
 
 @given(df=frames(), weight=weights)

@@ -109,7 +109,8 @@ def sorted_curve(
         table = per_segment(plan, keys, **_sorted_lists(pl.col("score"), pl.col("is_positive")))
         points = _at_every_score(pl.col)
         if pick is not None:
-            points = _round_some_scores(pl.col, pick(pl.col("scores").explode()))
+            table = table.with_columns(picked=pl.col("scores").list.eval(pick(pl.element())))
+            points = _round_some_scores(pl.col, pl.col("picked").explode())
     origin = {name: pl.lit(0, pl.Int64) for name in points}
     origin |= {"threshold": pl.lit(math.inf, score.dtype), "is_end": pl.lit(True)}
     is_numbered = not parts and pick is None  # then a point's number is its `flagged`

@@ -28,34 +28,24 @@ def binary_counts(tally: Tally) -> pl.LazyFrame:
     return per_segment(tally.cells, tally.keys, **sums)
 
 
-def needs_whole_counts(rows: Rows, sums: Sequence[str]) -> bool:
-    """Whether some sum is of floats, which cannot tell by subtraction whether a `tn` is 0."""
-    return rows.has_float_counts or len(sums) > 1
-
-
-def parts_of_cell(rows: Rows, get: Getter, sums: Sequence[str]) -> list[dict[str, pl.Expr]]:
-    """What a cell adds to the class of its truth, and to the class of its prediction.
-
-    `get("whole")` is any whole number that is above 0 if the cell has rows that count.
-    """
-    labelling = rows.labelling
-    truth, prediction = (get(name).cast(labelling.dtype) for name in ("y_true", "y_pred"))
-    is_hit = truth.eq_missing(prediction)
+def _parts_of_cell(rows: Rows, sums: Sequence[str]) -> list[dict[str, pl.Expr]]:
+    """What a cell adds to the class of its truth, and to the class of its prediction."""
+    truth, prediction = (pl.col(name).cast(rows.labelling.dtype) for name in ("y_true", "y_pred"))
+    is_hit, count = truth.eq_missing(prediction), pl.col("count")
     as_truth, as_prediction = {"label": truth}, {"label": prediction}
     for name in sums:
         tp, fp, fn = (quadrant_column(quadrant, name) for quadrant in ("tp", "fp", "fn"))
-        wrong, nothing = get(name) * ~is_hit, get(name) * 0
-        as_truth |= {tp: get(name) * is_hit, fp: nothing, fn: wrong}
+        wrong, nothing = pl.col(name) * ~is_hit, pl.col(name) * 0
+        as_truth |= {tp: pl.col(name) * is_hit, fp: nothing, fn: wrong}
         as_prediction |= {tp: nothing, fp: wrong, fn: nothing}
-    if needs_whole_counts(rows, sums):
-        as_truth |= {"whole_positives": get("whole"), "whole_fp": get("whole") * 0}
-        as_prediction |= {"whole_positives": get("whole") * 0, "whole_fp": get("whole") * ~is_hit}
+    if rows.has_float_counts or len(sums) > 1:
+        whole = (count > 0).cast(pl.Int64)
+        as_truth |= {"whole_positives": whole, "whole_fp": whole * 0}
+        as_prediction |= {"whole_positives": whole * 0, "whole_fp": whole * ~is_hit}
     if rows.task.ordered:
-        errors = {
-            name: get("count") * e for name, e in rank_errors(rows, truth, prediction).items()
-        }
-        as_truth |= errors
-        as_prediction |= dict.fromkeys(errors, get("count") * 0.0)
+        errors = rank_errors(rows, truth, prediction)
+        as_truth |= {name: count * error for name, error in errors.items()}
+        as_prediction |= dict.fromkeys(errors, count * 0.0)
     return [as_truth, as_prediction]
 
 
@@ -65,7 +55,11 @@ def rank_errors(rows: Rows, truth: pl.Expr, prediction: pl.Expr) -> dict[str, pl
 
 
 def rest_of_class(rows: Rows, get: Getter, sums: Sequence[str], keys: Keys) -> dict[str, pl.Expr]:
-    """The columns that follow from a class's sums and those of the rest of its segment."""
+    """The columns that follow from a class's sums and those of the rest of its segment.
+
+    Subtracting floats cannot tell whether a `tn` is 0. So a class with sums of floats also has
+    `whole_positives` and `whole_fp`: the same counted in whole rows, or whole cells.
+    """
     columns = {"rank": rows.labelling.rank(get("label"))} if rows.task.ordered else {}
     for name in sums:
         tp, fp, fn = (get(quadrant_column(quadrant, name)) for quadrant in ("tp", "fp", "fn"))
@@ -88,8 +82,7 @@ def rest_of_class(rows: Rows, get: Getter, sums: Sequence[str], keys: Keys) -> d
 def _steps(
     rows: Rows, sums: tuple[str, ...], keys: tuple[str, ...]
 ) -> tuple[list[dict[str, pl.Expr]], list[pl.Expr], dict[str, pl.Expr]]:
-    whole = (pl.col("count") > 0).cast(pl.Int64)
-    parts = parts_of_cell(rows, lambda name: whole if name == "whole" else pl.col(name), sums)
+    parts = _parts_of_cell(rows, sums)
     summed = [pl.col(name).sum() for name in parts[0] if name != "label"]
     return parts, summed, rest_of_class(rows, pl.col, sums, keys)
 

@@ -9,12 +9,12 @@ from collections.abc import Collection
 import polars as pl
 
 from polars_imb._counts.bins import bin_between, bin_of_equal_count
-from polars_imb._counts.classes import needs_whole_counts, parts_of_cell, rank_errors, rest_of_class
+from polars_imb._counts.classes import rank_errors, rest_of_class
 from polars_imb._counts.sums import row_sums
 from polars_imb._inputs.columns import Label, is_number
 from polars_imb._inputs.faults import among, only
 from polars_imb._inputs.rows import Rows, quadrants
-from polars_imb._polars import count_true, element, float_sum, struct
+from polars_imb._polars import count_true, element, float_sum, scalar, struct
 
 #: With more declared classes, three sums for each would take longer than hashing the labels.
 MAX_SUMMED_CLASSES = 32
@@ -66,103 +66,82 @@ def bin_list(rows: Rows, sums: Collection[str], bins: int | tuple[float, ...] | 
 
 def class_list(rows: Rows) -> pl.Expr:
     """A list with the rows of `class_table`."""
-    labelling = rows.labelling
-    is_closed = isinstance(labelling.dtype, pl.Enum) or labelling.dtype == pl.Boolean
-    known: list[Label] = [0, 1] if is_number(labelling.dtype) else []
-    if labelling.dtype != pl.Boolean and labelling.declared:
-        is_few = len(labelling.declared) <= MAX_SUMMED_CLASSES
-        known, is_closed = labelling.declared if is_few else known, is_closed and is_few
+    labelling, dtype = rows.labelling, rows.labelling.dtype
+    known: list[Label] = [0, 1] if is_number(dtype) else []
+    if dtype != pl.Boolean and 0 < len(labelling.declared) <= MAX_SUMMED_CLASSES:
+        known = labelling.declared
     summed = labelling.series(known).drop_nulls().unique(maintain_order=True)
-    truth, prediction = (i.cast(labelling.dtype).values for i in (rows.truth, rows.prediction))
-    lists = [_summed_classes(rows, truth, prediction, summed)] if len(summed) else []
-    if not (is_closed and lists):
-        lists.append(_hashed_classes(rows, truth, prediction, summed))
+    lists = [_summed_classes(rows, summed)] if len(summed) else []
+    if not (lists and (dtype == pl.Boolean or isinstance(dtype, pl.Enum))):
+        lists.append(_hashed_classes(rows, summed))
+    occurs = element("tp") + element("fp") + element("fn") > 0
+    is_listed = element("label").is_in(labelling.series(rows.task.labels or ()).implode())
     rest = rest_of_class(rows, element, _SUMS, ())
-    return pl.concat_list(lists).list.eval(pl.element().struct.with_fields(**rest))
+    classes = pl.concat_list(lists).list.filter(occurs | is_listed)
+    return classes.list.eval(pl.element().struct.with_fields(**rest))
 
 
-def _summed_classes(rows: Rows, truth: pl.Expr, prediction: pl.Expr, labels: pl.Series) -> pl.Expr:
-    """Those of some known classes that occur or are listed, by plain sums."""
+def _labels(rows: Rows) -> tuple[pl.Expr, pl.Expr]:
+    dtype = rows.labelling.dtype
+    return rows.truth.cast(dtype).values, rows.prediction.cast(dtype).values
+
+
+def _errors(rows: Rows) -> dict[str, pl.Expr]:
+    """Each row's errors in rank, times its weight, if the task has ordered classes."""
+    weight = rows.weight.as_count if rows.weight else 1
+    errors = rank_errors(rows, *_labels(rows)) if rows.task.ordered else {}
+    return {name: error * weight for name, error in errors.items()}
+
+
+def _summed_classes(rows: Rows, known: pl.Series) -> pl.Expr:
+    """Some known classes, by plain sums."""
     classes = []
-    for label in labels:
-        value = pl.lit(label).cast(labels.dtype)
-        is_true, is_predicted = truth == value, prediction == value
+    for label in known:
+        value = pl.lit(label).cast(known.dtype)
+        is_true, is_predicted = (labels == value for labels in _labels(rows))
         cells = quadrants(is_true, is_predicted)
-        fields = {
-            "label": value,
-            **{name: _count(rows, cells[name]) for name in ("tp", "fp", "fn")},
-        }
-        if needs_whole_counts(rows, _SUMS):
+        fields = {name: _count(rows, cells[name]) for name in ("tp", "fp", "fn")}
+        if rows.has_float_counts:
             fields["whole_positives"] = count_true(among(is_true, rows.counted))
             fields["whole_fp"] = count_true(among(cells["fp"], rows.counted))
-        if rows.task.ordered:
-            weight = rows.weight.as_count if rows.weight else 1
-            errors = rank_errors(rows, truth, prediction).items()
-            fields |= {name: _sum(rows, error * weight * is_true) for name, error in errors}
-        classes.append(struct(fields))
-    occurs = element("tp") + element("fp") + element("fn") > 0
-    is_listed = element("label").is_in(rows.labelling.series(rows.task.labels or ()).implode())
-    return pl.list(classes).list.filter(occurs | is_listed)
+        fields |= {name: _sum(rows, error * is_true) for name, error in _errors(rows).items()}
+        classes.append(struct({"label": value, **fields}))
+    return pl.list(classes)
 
 
-def _hashed_classes(rows: Rows, truth: pl.Expr, prediction: pl.Expr, known: pl.Series) -> pl.Expr:
-    """All other classes, from the cells of the rows that have one of them."""
-    picked = rows.counted
-    if len(known):
-        is_known = [
-            pl.any_horizontal(v == pl.lit(k).cast(known.dtype) for k in known)
-            for v in (truth, prediction)
-        ]
-        picked = among(~(is_known[0] & is_known[1]), picked)
-    cells = (
-        _weighted_cells(rows, truth, prediction, picked)
-        if rows.weight
-        else _cells(truth, prediction, picked)
-    )
-    if rows.task.labels:
-        labels = rows.labelling.series(rows.task.labels)
-        zero = pl.lit(0, pl.Float64 if rows.has_float_counts else pl.Int64)
-        pairs = pl.DataFrame({"y_true": labels, "y_pred": labels}).with_columns(count=zero)
-        empty = pairs.with_columns(whole=pl.lit(0, pl.Int64)) if rows.weight else pairs
-        cells = cells.list.concat(pl.lit(empty.to_struct()).implode())
-    parts = parts_of_cell(rows, element, _SUMS)
-    sums = {name: element(name).sum() for name in parts[0] if name != "label"}
-    summed = struct({"label": element("label").first(), **sums})
-    classes = cells.list.eval(pl.list(map(struct, parts)).explode()).list.eval(
-        summed.over(element("label"), mapping_strategy="explode")
-    )
-    return classes.list.filter(~element("label").is_in(known.implode())) if len(known) else classes
+def _hashed_classes(rows: Rows, known: pl.Series) -> pl.Expr:
+    """All other classes. Each quadrant is counted by one label, which is faster than by a pair."""
+    truth, prediction = _labels(rows)
+    is_hit, errors = truth == prediction, _errors(rows)
+    zero = pl.lit(0, pl.Float64 if rows.has_float_counts else pl.Int64)
+    nothing = dict.fromkeys(("tp", "fp", "fn"), zero)
+    if rows.has_float_counts:
+        nothing |= dict.fromkeys(("whole_positives", "whole_fp"), pl.lit(0, pl.Int64))
+    nothing |= dict.fromkeys(errors, pl.lit(0.0))
 
+    def by_label(sums: dict[str, pl.Expr]) -> pl.Expr:
+        fields = {name: sums.get(name, nothing[name]) for name in nothing}
+        summed = struct({"label": element("label").first(), **fields})
+        return summed.over(element("label"), mapping_strategy="explode")
 
-def _cells(truth: pl.Expr, prediction: pl.Expr, picked: pl.Expr | None) -> pl.Expr:
-    # Hashing pairs is slow, so only the misses pay for it: a hit needs just one label.
-    count, is_hit = element("count").cast(pl.Int64), truth == prediction
-    is_miss = among(~is_hit, picked)  # columns filter four times as fast as their struct does
-    misses = pl.struct(y_true=truth.filter(is_miss), y_pred=prediction.filter(is_miss)).alias(
-        "pair"
-    )
-    hits = truth.filter(among(is_hit, picked)).alias("label")
-    as_cells = (
-        (misses, element("pair").struct.with_fields(count=count)),
-        (hits, pl.struct(y_true=element("label"), y_pred=element("label"), count=count)),
-    )
-    return pl.concat_list(
-        found.value_counts().implode().list.eval(cell) for found, cell in as_cells
-    )
-
-
-def _weighted_cells(
-    rows: Rows, truth: pl.Expr, prediction: pl.Expr, picked: pl.Expr | None
-) -> pl.Expr:
-    assert rows.weight is not None
-    columns = {"y_true": truth, "y_pred": prediction, "count": rows.weight.as_count}
-    each_row = struct({name: only(values, picked) for name, values in columns.items()}).implode()
-    cell = pl.struct(
-        element("y_true").first(),
-        element("y_pred").first(),
-        element("count").sum(),
-        whole=pl.element().len().cast(pl.Int64),
-    )
-    return each_row.list.eval(
-        cell.over(element("y_true"), element("y_pred"), mapping_strategy="explode")
-    )
+    lists = []
+    size = pl.element().len().cast(pl.Int64)
+    for quadrant, label, is_in in (
+        ("tp", truth, is_hit),
+        ("fp", prediction, ~is_hit),
+        ("fn", truth, ~is_hit),
+    ):
+        is_other = (label != pl.lit(value).cast(known.dtype) for value in known)
+        picked = among(pl.all_horizontal(is_in, *is_other), rows.counted)
+        values = {quadrant: rows.weight.as_count} if rows.weight else {}
+        values |= errors if quadrant == "fn" else {}
+        sums = {quadrant: size, "whole_fp" if quadrant == "fp" else "whole_positives": size}
+        sums |= {name: element(name).sum() for name in values}
+        # Columns filter four times as fast as their struct does.
+        picked_rows = struct({n: v.filter(picked) for n, v in {"label": label, **values}.items()})
+        lists.append(picked_rows.implode().list.eval(by_label(sums)))
+    if listed := [label for label in rows.task.labels or () if label not in known.to_list()]:
+        empty = rows.labelling.series(listed).to_frame("label").with_columns(**nothing)
+        lists.append(pl.lit(empty.to_struct()).implode())
+    summed = by_label({name: element(name).sum() for name in nothing})
+    return scalar(pl.concat_list(map(scalar, lists)).list.eval(summed))

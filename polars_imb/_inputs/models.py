@@ -160,7 +160,9 @@ class Models:
             return [self.read_together()]
         if source.height is not None:  # the shared arguments are computed once, even a shuffle
             return self.read_together().held().each()
-        judged = [first.inputs[role] for role in ("y_true", *_OWN_ROLES) if role in first.inputs]
+        judged = [
+            first.inputs[role] for role in ("y_true", "weight", *_OWN_ROLES) if role in first.inputs
+        ]
         # An argument such as a shuffle may rightly differ between two reads of the same rows.
         columns = [(i.values, i.dtype) for i in judged if source.is_rowwise(i.values, i.argument)]
         columns += [(self.query.key_struct, pl.Struct([]))] if self.query.keys else []

@@ -26,12 +26,15 @@ def frame_slips(labelling: Labelling, counted: pl.Expr | None, size: pl.Expr) ->
     seen = [_seen(labelling, source, counted) for source in labelling.sources]
     classes = pl.concat(seen).unique().sort()
     slips = _absent_positive(labelling, classes, counted)
+    is_telling = pl.lit(True) if is_text(labelling.dtype) else size >= ENOUGH_ROWS
     if is_text(labelling.dtype):
         slips += _spelling(labelling, classes)
     elif len(seen) == 2:
-        is_pair = pl.max_horizontal(labels.len() for labels in seen) == 2
-        slips += _codes(labelling, counted, is_pair | (size >= ENOUGH_ROWS))
-    return slips + _nothing_in_common(labelling, seen, classes) + _unscored(labelling, classes)
+        are_pairs = (seen[0].len() == 2) & (seen[1].len() == 2)
+        slips += _codes(labelling, counted, is_telling | are_pairs)
+    if len(seen) == 2:
+        slips.append(_nothing_in_common(labelling, seen, classes, is_telling))
+    return slips + _unscored(labelling, classes)
 
 
 def group_slips(labelling: Labelling, counted: pl.Expr | None) -> list[Fault]:
@@ -42,13 +45,19 @@ def group_slips(labelling: Labelling, counted: pl.Expr | None) -> list[Fault]:
         if len(labelling.sources) == 1:
             return []
         size = pl.len() if counted is None else count_true(counted)
-        has_boolean = any(source.dtype == pl.Boolean for source in labelling.sources)
-        return _codes(labelling, counted, pl.lit(True) if has_boolean else size >= ENOUGH_ROWS)
+        return _codes(labelling, counted, size >= ENOUGH_ROWS)
     # Working on a short list of the labels lets the group-by round it stream.
-    lists = [_masked(source, counted).unique().implode() for source in labelling.sources]
-    seen = pl.concat_list(labels.cast(pl.List(pl.String)) for labels in lists)
-    message = first_message(_spelling(labelling, pl.element().drop_nulls()))
-    return [Fault(pl.lit(True), seen.list.agg(message))]
+    declared, lists = labelling.declared, [pl.lit(_named(labelling).to_list(), pl.List(pl.String))]
+    for source in labelling.sources:
+        labels = _masked(source, counted)
+        if len(declared) > 1:  # probably all, and then no window has a label to look at
+            labels = labels.filter(~_is_in(labels, declared, source.dtype))
+        lists.append(labels.unique().implode().cast(pl.List(pl.String)))
+    seen, label = pl.concat_list(lists).list.drop_nulls().list.unique(), pl.element()
+    # Polars runs the full check group by group, so it gets only the groups that could fail it.
+    is_suspect = (_core(label).n_unique() < label.len()) | _is_marker(label).any()
+    suspects = pl.when(seen.list.agg(is_suspect)).then(seen)
+    return [Fault(pl.lit(True), suspects.list.agg(first_message(_spelling(labelling, label))))]
 
 
 def lacks_positive(labelling: Labelling, counted: pl.Expr | None) -> pl.Expr | None:
@@ -104,12 +113,34 @@ def _absent_positive(
     return [Fault(is_absent, message)]
 
 
+def _named(labelling: Labelling) -> pl.Series:
+    """The text labels that the call itself names."""
+    task = labelling.task
+    positive = [] if task.positive is None else [task.positive]
+    return pl.Series([*positive, *task.scored, *labelling.declared], dtype=pl.String)
+
+
+def _visible(labels: pl.Expr) -> pl.Expr:
+    return labels.str.normalize("NFKC").str.replace_all(r"\p{Cf}", "")
+
+
+def _tidy(labels: pl.Expr) -> pl.Expr:
+    return labels.str.strip_chars().str.to_lowercase()
+
+
+def _core(labels: pl.Expr) -> pl.Expr:
+    """What all the ways of writing a label have in common."""
+    return _tidy(_visible(labels)).str.replace(r"^([+-]?\d+)\.0*$", "$1")
+
+
+def _is_marker(labels: pl.Expr) -> pl.Expr:
+    return _is_in(_visible(labels).str.strip_chars(), MISSING_MARKERS, pl.String())
+
+
 def _spelling(labelling: Labelling, classes: pl.Expr) -> list[Fault]:
     """Text labels that are one class written in two ways, or that stand for a missing value."""
-    task, text = labelling.task, pl.String()
-    positive = [] if task.positive is None else [task.positive]
-    named = [*positive, *task.scored, *labelling.declared]
-    classes = classes.cast(text).append(pl.lit(pl.Series(named, dtype=text))).unique().sort()
+    named, text = _named(labelling), pl.String()
+    classes = classes.cast(text).append(pl.lit(named)).unique().sort()
     is_undeclared = ~_is_in(classes, labelling.declared, text)
 
     def variants(folded: pl.Expr, difference: str, cleaning: str) -> Fault:
@@ -122,26 +153,21 @@ def _spelling(labelling: Labelling, classes: pl.Expr) -> list[Fault]:
         )
         return Fault(suspects.len() > 0, message)
 
-    def tidy(labels: pl.Expr) -> pl.Expr:
-        return labels.str.strip_chars().str.to_lowercase()
-
-    visible = classes.str.normalize("NFKC").str.replace_all(r"\p{Cf}", "")
     slips = [
         variants(
-            tidy(classes),
+            _tidy(classes),
             "letter case or surrounding spaces",
             ".str.strip_chars().str.to_lowercase()",
         ),
         variants(
-            tidy(visible).str.replace(r"^([+-]?\d+)\.0*$", "$1"),
+            _core(classes),
             "Unicode form, an invisible character or a trailing '.0'",
             ".str.normalize('NFKC') and .str.replace_all(...)",
         ),
     ]
-    if task.shows_classes:
+    if labelling.task.shows_classes:
         return slips
-    is_marker = _is_in(visible.str.strip_chars(), MISSING_MARKERS, text)
-    markers = classes.filter(is_marker & ~_is_in(classes, named, text))
+    markers = classes.filter(_is_marker(classes) & ~_is_in(classes, named, text))
     message = sentence(
         "the text ",
         quoted(markers),
@@ -155,6 +181,8 @@ def _codes(labelling: Labelling, counted: pl.Expr | None, is_telling: pl.Expr) -
     """Two numeric columns that number the same classes differently, as -1/+1 and 0/1 do."""
     if labelling.task.positive == 1:  # 1 is the positive class under either numbering
         return []
+    if any(source.dtype == pl.Boolean for source in labelling.sources):
+        is_telling = pl.lit(True)  # a Boolean has no third class that chance could have left out
     declared = labelling.declared
     labels = [_masked(source, counted) for source in labelling.sources]
     ends = [(v.min().cast(pl.Float64), v.max().cast(pl.Float64)) for v in labels]
@@ -184,19 +212,17 @@ def _codes(labelling: Labelling, counted: pl.Expr | None, is_telling: pl.Expr) -
     return [Fault(pl.any_horizontal(patterns) & is_telling & is_undeclared, message)]
 
 
-def _nothing_in_common(labelling: Labelling, seen: list[pl.Expr], classes: pl.Expr) -> list[Fault]:
-    if len(seen) == 1:
-        return []
-    truth, prediction = seen
-    is_apart = (pl.min_horizontal(truth.len(), prediction.len()) > 1) & (
-        classes.len() == truth.len() + prediction.len()
-    )
+def _nothing_in_common(
+    labelling: Labelling, seen: list[pl.Expr], classes: pl.Expr, is_telling: pl.Expr
+) -> Fault:
+    truth, prediction = (labels.len() for labels in seen)
+    is_apart = (truth > 1) & (prediction > 1) & (classes.len() == truth + prediction)
+    is_declared = _is_in(classes, labelling.declared, labelling.dtype).all()
     message = (
         f"{_columns(labelling)} have no label in common; map both to the same labels, "
         "or list all of them in labels=[...] if that is meant"
     )
-    is_declared = _is_in(classes, labelling.declared, labelling.dtype).all()
-    return [Fault(is_apart & ~is_declared, message)]
+    return Fault(is_apart & is_telling & ~is_declared, message)
 
 
 def _unscored(labelling: Labelling, classes: pl.Expr) -> list[Fault]:

@@ -17,7 +17,7 @@ from polars_imb._inputs.slips import group_slips, lacks_positive
 from polars_imb._inputs.task import Average, Task
 from polars_imb._measures.averages import Averager
 from polars_imb._measures.probabilities import bins_of
-from polars_imb._polars import element
+from polars_imb._polars import element, scalar
 
 
 class ScoreOptions(TypedDict, total=False):
@@ -87,13 +87,14 @@ def _aggregation(metric: Metric, task: Task, arguments: Mapping[str, pl.Expr]) -
         faults = rows.faults(rows.counted)
         faults += group_slips(rows.labelling, rows.counted) if rows.can_slip else []
         value, is_sum = _value(metric, rows)
+        value = value if is_sum else scalar(value)
         # A group cannot tell a misspelt `positive` from one that it happens to lack.
         is_absent = lacks_positive(rows.labelling, rows.counted)
         if is_absent is not None and metric.kind != "count":
             value = pl.when(~is_absent).then(value)
         # Without a last reduction, `with_columns` would repeat the inner lists for every row.
         # Plain sums do without it, so that a group-by round them still streams.
-        return guarded(value, faults) if is_sum else guarded(value, faults).first()
+        return guarded(value, faults) if is_sum else scalar(guarded(value, faults))
 
     return aggregate_inputs(arguments, build).alias(metric.name)
 

@@ -80,7 +80,8 @@ def count_values(
         raise_first(first.collect(), [_class_limit(rows.truth, rows.counted)])
     if "fingerprint" in rows.inputs:
         reads = pl.col("fingerprint").sum().over("feature")
-        faults.append(Fault(reads.n_unique() > 1, SOURCE_CHANGED))
+        has_empty_read = pl.col("feature").n_unique().is_between(1, len(features) - 1)
+        faults.append(Fault((reads.n_unique() > 1) | has_empty_read, SOURCE_CHANGED))
 
     parts = []
     for feature, recipe in zip(features, recipes, strict=True):
