@@ -9,7 +9,19 @@ from importlib.metadata import version
 
 import polars_imb  # noqa: F401  (registers df.imb for every suite)
 
-SUITES = ["labels", "scores", "vdm", "arrays", "uncertainty", "scale", "cluster", "survey"]
+SUITES = [
+    "labels",
+    "scores",
+    "probabilities",
+    "vdm",
+    "arrays",
+    "uncertainty",
+    "segments",
+    "scale",
+    "large_scores",
+    "cluster",
+    "survey",
+]
 PACKAGES = [
     "polars",
     "numpy",
@@ -18,6 +30,8 @@ PACKAGES = [
     "polars-ds",
     "rapidstats",
     "scors",
+    "fairlearn",
+    "sliceline",
     "duckdb",
     "dask",
 ]

@@ -110,12 +110,12 @@ def jobs():
         )
         others = {"DuckDB, counts only": counts, "bare group-by": bare(df, ["segment"])}
         yield Race(f"report, 1,000 segments{name}", report(frame, group_by="segment"), others)
-    yield Race("report, 1,000 rows", report(df[:1000]), peers(df[:1000], 3))
+    yield Race("report, 1,000 rows", report(df[:1000]), peers(df[:1000], 4))
 
     integers = df.cast({"y": pl.Int64, "pred": pl.Int64})
     for name, frame in [("Boolean", df), ("Int64", integers)]:
         yield binary_summary(name, frame, frame, 4)
-        yield binary_summary(f"{name}, lazy", frame.lazy(), frame, 2)
+        yield binary_summary(f"{name}, lazy", frame.lazy(), frame, 3)
     for keys in (None, "segment"):
         for frame in (df, integers):
             yield expression(frame, "recall", ["y", "pred"], keys)

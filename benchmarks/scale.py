@@ -66,7 +66,7 @@ def jobs():
         out = str(Path(folder, "out.parquet"))
         for name, call in {
             "vdm_join": "vdm_join(scan.head(10_000).imb.vdm_table(names, 'y'))",
-            "vdm_encode": "vdm_encode(names, 'y')",
+            "vdm_encode": f"vdm_encode(names, 'y', spill_dir={folder!r})",
         }.items():
             yield Peak(
                 f"{name} to a file, 3 features, 50M rows",

@@ -77,7 +77,7 @@ def sweeps(title, df, weight, targets):
 def jobs():
     df = predictions()
     for name in ("roc_auc", "average_precision"):
-        yield area("", df, name, None, 3)
+        yield area("", df, name, None, 8)
     theirs = df.lazy().group_by("segment").agg(auc=polars_ds.query_roc_auc("y", "score"))
     yield Race(
         "roc_auc, 1,000 segments",
@@ -85,14 +85,14 @@ def jobs():
             lambda: df.imb.ranking("y", "score", group_by="segment", metrics="roc_auc"),
             lambda r: r["roc_auc"],
         ),
-        {"polars-ds": Entry(theirs.collect, lambda r: r.sort("segment")["auc"], 2)},
+        {"polars-ds": Entry(theirs.collect, lambda r: r.sort("segment")["auc"], 4)},
     )
-    yield from sweeps("", df, None, [2, 15, 3])
-    for title, frame, weight in [
-        (", weighted", df, "weight"),
-        (", heavy ties", df.with_columns(pl.col("score").round(3)), None),
-        (", balanced", predictions(prevalence=0.5), None),
+    yield from sweeps("", df, None, [2, 15, 8])
+    for title, frame, weight, target in [
+        (", weighted", df, "weight", 3),
+        (", heavy ties", df.with_columns(pl.col("score").round(3)), None, 2),
+        (", balanced", predictions(prevalence=0.5), None, 3),
     ]:
         for name in ("roc_auc", "average_precision"):
-            yield area(title, frame, name, weight, 1)
-        yield from sweeps(title, frame, weight, [1, 1, 1])
+            yield area(title, frame, name, weight, target)
+        yield from sweeps(title, frame, weight, [1, 1, target])

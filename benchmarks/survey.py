@@ -25,6 +25,8 @@ def label_shapes():
     yield "Boolean", df.with_columns(kind="y", guess="pred"), {}
     yield "long strings", df.with_columns(LONG), {}
     yield "Categorical", df.with_columns(LONG.cast(pl.Categorical)), {}
+    classes = pl.Enum([str(label) for label in range(10)])
+    yield "Enum", df.with_columns(LABELS.cast(pl.String).cast(classes)), {}
     yield "weighted", df, {"weight": "weight"}
     yield "two keys, one text", df.with_columns(**TEXT_KEYS), {"group_by": list(TEXT_KEYS)}
     yield "10,000 chunks", pl.concat(df.iter_slices(1000), rechunk=False), {}
@@ -43,6 +45,8 @@ def score_shapes():
     yield "text labels", df.with_columns(pl.col("y").cast(pl.String)), {"positive": "true"}
     yield "two keys, one text", df.with_columns(**TEXT_KEYS), {"group_by": list(TEXT_KEYS)}
     yield "10,000 chunks", pl.concat(df.iter_slices(1000), rechunk=False), {}
+    yield "balanced", predictions(prevalence=0.5), {}
+    yield "98% positives", predictions(prevalence=0.98), {}
     yield "0.01% positives", predictions(prevalence=0.0001), {}
     for rows in (1_000_000, 10_000_000):
         df = predictions(rows, prevalence=0.2, segments=rows // 10)
