@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-import polars_imb as imb
+import polars_imb  # noqa: F401  (adds .imb to every frame)
 
 #: How far apart the model's scores put the sick and the healthy at each site.
 SITES = {"east": 2.8, "north": 2.4, "south": 1.6}
@@ -39,17 +39,21 @@ def judge(patients: pl.LazyFrame) -> None:
     )
     print(summary)
 
-    floor = pl.col("recall") >= 0.8
+    # A floor on the lower bound leaves a margin, so that 80% recall also holds on new rows.
+    floor = pl.col("recall_lower") >= 0.8
     best = patients.filter(split="validation").imb.best_threshold(
         "cancer", "score", group_by="site", maximize="precision", where=floor
     )
-    test = patients.filter(split="test").join(best.select("site", "threshold"), on="site")
-    verdict = pl.col("score") >= pl.col("threshold")
-    tuned = test.group_by("site", "threshold").agg(
-        imb.recall("cancer", verdict), imb.precision("cancer", verdict)
+    tuned = patients.filter(split="test").imb.summary(
+        "cancer",
+        "score",
+        threshold=best,
+        group_by="site",
+        overall=True,
+        metrics=["recall", "precision", "flag_rate"],
     )
     print("\nThresholds chosen for 80% recall on the validation rows, and judged on the test rows:")
-    print(tuned.sort("site").collect())
+    print(tuned.collect())
 
 
 if __name__ == "__main__":

@@ -1,8 +1,10 @@
 """Every docstring, page and example runs, and prints what it says."""
 
 import doctest
+import html
 import pkgutil
 import re
+import runpy
 import subprocess
 import sys
 from importlib import import_module
@@ -63,3 +65,29 @@ def test_the_quickstart():
 def test_the_picture(tmp_path):
     run_example("picture.py", "pr.png")
     assert (tmp_path / "pr.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_review_finds_what_was_planted_and_opens_offline(tmp_path):
+    run_example("review.py", "review.html")
+    page = (tmp_path / "review.html").read_text(encoding="utf-8")
+    weak = html.unescape(page.partition("Where does the new model fail?")[2])
+    assert re.findall(r">(\"\w+\" = .*?)</td>", weak) == [
+        "\"region\" = 'south' AND \"channel\" = 'phone'"
+    ]
+    assert (page.count("<svg"), page.count("<table"), page.count(">Total<")) == (5, 2, 2)
+    assert not re.search(r"<script|<link|src=|@import|url\((?!#)", page)
+
+
+def test_the_review_keeps_labels_as_text():
+    example = runpy.run_path(str(ROOT / "examples" / "review.py"))
+    region = pl.col("region").replace("south", "<b>south</b>")
+    page = example["review"](example["simulate"](100_000).with_columns(region))
+    assert "<b>" not in page
+    assert ">&lt;b&gt;south&lt;/b&gt;</td>" in page
+
+
+def test_the_reference_has_every_public_name():
+    pages = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/reference/*.md"))
+    listed = set(re.findall(r"^::: (\S+)", pages, re.MULTILINE))
+    for name in imb.__all__:
+        assert {f"polars_imb.{name}", getattr(imb, name).__module__} & listed, name

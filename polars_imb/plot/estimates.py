@@ -93,7 +93,7 @@ def _by_segment(
     x = _value_axis(value)
     y = alt.Y("segment:N", title=", ".join(rows) or None, sort=in_order_of("order"))
     row = alt.Chart().encode(
-        y.axis(labelLimit=300, ticks=False, labelPadding=6),
+        y.axis(labelLimit=300, ticks=False, labelPadding=6, grid=has_colours, tickBand="extent"),
         colour_by(colours),
         tooltip=tooltip,
     )
