@@ -138,6 +138,9 @@ def test_skewed_weights_and_amounts(sigma, recall):
     of_money = df.imb.intervals("y", "p", group_by="trial", metrics="amount_recall", amount="w")
     covered = coverage(pl.concat([weighted, of_money]), {"recall": recall, "amount_recall": recall})
     assert min(covered.values()) >= 0.92
+    df = df.with_columns(q=((rng.random(is_right.shape) < recall) == y).ravel())
+    paired = df.imb.compare("y", "p", "q", group_by="trial", metrics="amount_recall", amount="w")
+    assert rate(paired, IS_ALARM)["amount_recall"] <= 0.07
 
 
 #: The positives' scores as a mixture of (share, mean, spread), at a distance d from the negatives.
@@ -200,6 +203,16 @@ def test_metrics_of_scores_with_down_sampled_negatives(distance):
     assert min(coverage(result, true_values(mixture, 50 / 8050)).values()) >= 0.92
 
 
+@pytest.mark.parametrize("shape", SHAPES)
+def test_metrics_that_move_with_the_number_of_positives(shape):
+    rng, mixture = np.random.default_rng(0), SHAPES[shape](1)
+    y = rng.random((400, 500)) < 0.04
+    s = np.where(y, scores(rng, mixture, 500, 0, 400), rng.normal(size=y.shape))
+    metrics = ["average_precision", "brier", "log_loss"]
+    result = in_trials(s=s, y=y).imb.intervals("y", PROBABILITY, group_by="trial", metrics=metrics)
+    assert min(coverage(result, true_values(mixture, 0.04)).values()) >= 0.92
+
+
 def widths(result):
     return result["upper"] - result["lower"]
 
@@ -254,6 +267,16 @@ def test_equally_good_scores_are_rarely_called_different(positives, distance):
     result = df.imb.compare("y", "a", "b", group_by="trial", metrics=SCORE_METRICS)
     assert result["p_value"].null_count() == 0
     assert max(rate(result, IS_ALARM).values()) <= 0.07
+
+
+@pytest.mark.parametrize("positives", [10, 20, 50])
+def test_equal_areas_of_unlike_shapes_are_rarely_called_different(positives):
+    rng, hidden = np.random.default_rng(0), SHAPES["a tenth hidden"](3)
+    normal = SHAPES["normal"](2**0.5 * stats.norm.ppf(true_values(hidden, 0.1)["roc_auc"]))
+    a, b = (scores(rng, mixture, positives, 250, 600) for mixture in (hidden, normal))
+    df = in_trials(a=a, b=b, y=np.arange(positives + 250) < positives)
+    result = df.imb.compare("y", "a", "b", group_by="trial", metrics="roc_auc")
+    assert rate(result, IS_ALARM)["roc_auc"] <= 0.07
 
 
 @pytest.mark.parametrize("distances", [(1.2, 1), (2.5, 2.25)])
@@ -378,3 +401,12 @@ def test_no_gap_among_clustered_segments(distance):
     }
     assert max(any_alarm(df.imb.gaps("y", "s", cluster="customer", **arguments)).values()) <= 0.07
     assert min(any_alarm(df.imb.gaps("y", "s", **arguments)).values()) > 0.15
+
+
+@pytest.mark.parametrize("cluster", [None, "customer"])
+def test_a_failing_segment_is_found(cluster):
+    df = clustered(10 * 60, 2, 40, rows=6).with_columns(week=pl.col("customer") % 10)
+    score = pl.col("s") - 1.2 * (pl.col("y") & (pl.col("week") == 0))
+    arguments = {"by": "week", "group_by": "trial", "metrics": "recall", "threshold": 1}
+    result = df.imb.gaps("y", score, cluster=cluster, **arguments).filter(week=0)
+    assert rate(result, IS_ALARM & (pl.col("upper") < 0))["recall"] >= 0.95

@@ -377,3 +377,21 @@ def test_an_expression_may_have_any_name():
     result = df.imb.intervals("y", "a", metrics=metrics, average="macro")
     plain = df.imb.intervals("y", "a", metrics="f1", average="macro").row(0)[1:]
     assert result.rows() == [(name, *(pytest.approx(2 * v) for v in plain)) for name in names]
+
+
+def test_only_a_number_has_bounds():
+    verdict = pl.when(pl.col("f1") > 0.5).then(pl.lit("good")).alias("verdict")
+    with pytest.raises(TypeError, match="'verdict' is String"):
+        predictions().imb.intervals("y", "a", metrics=verdict)
+
+
+@pytest.mark.parametrize("group_by", [None, "g"])
+def test_thinning_a_long_curve_keeps_its_bounds(group_by):
+    df = predictions(200_000).with_columns(pl.col("s") + pl.int_range(pl.len()) * 1e-9)
+    metrics = ["roc_auc", "average_precision", PARTIAL]
+    thinned = df.imb.intervals("y", "s", metrics=metrics, group_by=group_by)
+    # With a cluster for each row, every point of the curve is used.
+    full = df.imb.intervals(
+        "y", "s", metrics=metrics, group_by=group_by, cluster=pl.int_range(pl.len())
+    )
+    assert_frame_equal(thinned, full, rel_tol=0, abs_tol=2e-5)

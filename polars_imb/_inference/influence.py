@@ -6,6 +6,8 @@ from typing import NamedTuple
 import polars as pl
 
 COUNT, SQUARES = pl.col("count"), pl.col("squares")
+#: A cell's sums if each of its rows weighed as much as its amount.
+BY_AMOUNT = {"count": pl.col("amount").abs(), "squares": (pl.col("amount") / COUNT) ** 2 * SQUARES}
 #: What tells apart the rows of a table that has all metrics in one column.
 PLACE = ["segment", "metric"]
 #: Each class gets this much of a pseudo-row that is right, and of one that is wrong. For a

@@ -6,21 +6,26 @@ from dataclasses import replace
 from functools import partial
 
 import polars as pl
+import polars.selectors as cs
 
 from polars_imb._counts.curve import Curve
 from polars_imb._formulas.metric import Metric
 from polars_imb._formulas.order import gained
 from polars_imb._inference.influence import COUNT, PSEUDO_ROWS, Influence, centres_of, unit
+from polars_imb._inference.segments import Segments
+from polars_imb._inputs.models import suffix
+from polars_imb._polars import collect
 
 _CLASSES = {"tp": "positives", "fp": "negatives"}
 
 
-def influence_of_curve(
-    curve: Curve, metrics: Mapping[str, Metric], score: str | None, *, is_delong: bool
-) -> Influence:
-    """`curve` has the one key `segment`. `score` is the cells' column of scores, if any."""
-    estimates = curve.measure(metrics).collect(engine="in-memory")
-    steps = _steps(curve if score or is_delong else _thinned(curve))
+def influence_of_curve(segments: Segments, metrics: Mapping[str, Metric], model: int) -> Influence:
+    sample, is_delong = segments.sample, segments.study.is_delong
+    curve = sample.curve(model, segments.keys, segments.study)
+    estimates = collect(segments.numbered(curve.measure(metrics)), curve.height)
+    points = curve.points if sample.has_scores or is_delong else _thinned(curve)
+    curve = replace(curve, points=segments.numbered(points), keys=["segment"])
+    steps = _steps(curve)
     smoothed = _with_running_sums(steps if is_delong else _with_pseudo_rows(steps))
     both = pl.concat(_of_class(smoothed, metrics, side) for side in (0, 1))
     real, pseudo_rows = both.filter("is_real"), both.filter(~pl.col("is_real"))
@@ -34,18 +39,24 @@ def influence_of_curve(
         pseudo_rows.select("segment", pl.col(names) * COUNT),
         measure(_with_running_sums(steps)),
     ]
-    pulls.append(estimates.with_columns(-pl.col(names)))  # so that thinning cancels
+    pulls.append(estimates.select("segment", -pl.col(names)))  # so that thinning cancels
     centres = estimates if is_delong else centres_of(measure(smoothed), pl.concat(pulls))
-    add_to = partial(_traced, real, score) if score else partial(_appended, real)
+    if sample.has_scores:
+        add_to = partial(_traced, real, f"y_score{suffix(model)}")
+    else:
+        add_to = partial(_appended, real)
     return Influence(estimates, centres, pseudo_rows, add_to)
 
 
-def _thinned(curve: Curve) -> Curve:
+def _thinned(curve: Curve) -> pl.LazyFrame:
     """Far from both ends of a long curve, neighbouring points tell the same: keep some of them."""
-    place = pl.int_range(pl.len(), dtype=pl.get_index_type())
-    from_end = pl.min_horizontal(place, place.reverse())
-    stride = (from_end.cast(pl.Float32).sqrt() / 32).cast(pl.get_index_type()) + 1
-    return replace(curve, points=curve.points.filter((from_end % stride == 0).over("segment")))
+    # The points kept lie at squared distances from an end, and the first 2,000 all stay.
+    last = pl.len().cast(pl.Int64) - 1
+    near = (pl.int_range((last * 4000).sqrt().cast(pl.Int64) + 2) ** 2 // 8000).clip(0, last)
+    kept = pl.all().gather(near.append(last - near).unique().sort())
+    if not curve.keys:
+        return curve.points.select(kept)
+    return curve.points.group_by(curve.keys).agg(kept).explode(~cs.by_name(curve.keys))
 
 
 def _steps(curve: Curve) -> pl.DataFrame:

@@ -36,16 +36,14 @@ def influence_of_entries(segments: Segments, selection: Selection, model: int) -
 
 
 def _parts(segments: Segments, selection: Selection, model: int) -> Iterator[Influence]:
-    sample, study, own = segments.sample, segments.study, suffix(model)
+    own = suffix(model)
     metrics = {column_of(name): metric for name, metric in selection.metrics.items()}
     if (of_labels := of_labels_alone(selection)).entries:
         yield influence_of_labels(segments.cells, segments.gauge(of_labels), f"y_pred{own}")
     if losses := {name: metric for name, metric in metrics.items() if metric.loss}:
         yield _faded(influence_of_losses(segments.cells, losses, own), segments)
     if of_curve := {name: metric for name, metric in metrics.items() if metric.slopes}:
-        score = f"y_score{own}" if sample.has_scores else None
-        part = influence_of_curve(segments.curve(model), of_curve, score, is_delong=study.is_delong)
-        yield _faded(part, segments)
+        yield _faded(influence_of_curve(segments, of_curve, model), segments)
 
 
 def _faded(part: Influence, segments: Segments) -> Influence:

@@ -9,7 +9,7 @@ from polars_imb._formulas.selection import Selection
 from polars_imb._formulas.tables import Table
 from polars_imb._formulas.wilson import Trials, trials_of, weighted_wilson
 from polars_imb._inference import bounds
-from polars_imb._inference.influence import COUNT, PLACE, SQUARES, column_of
+from polars_imb._inference.influence import BY_AMOUNT, PLACE, column_of
 from polars_imb._inference.of_labels import class_counts
 from polars_imb._inference.segments import Segments
 
@@ -60,9 +60,8 @@ def _trials(metric: Metric, counts: pl.DataFrame, is_binary: bool) -> pl.LazyFra
 def _trials_by_amount(metric: Metric, segments: Segments) -> pl.LazyFrame:
     """Amounts act as sampling weights. Refunds cannot, so a segment that has any is left out."""
     assert metric.by_amount
-    amount = pl.col("amount")
-    kept = segments.cells.filter(~((amount < 0) & pl.col("y_true")).any().over("segment"))
-    weighed = kept.with_columns(count=amount.abs(), squares=(amount / COUNT) ** 2 * SQUARES)
+    has_refunds = ((pl.col("amount") < 0) & pl.col("y_true")).any().over("segment")
+    weighed = segments.cells.filter(~has_refunds).with_columns(**BY_AMOUNT)
     counts = class_counts(weighed, segments.sample.rows, ["count", "squares"])
     sampled = metric.by_amount.given(replace(metric.options, weight_kind="sampling"))
     return _trials(sampled, counts, is_binary=True)

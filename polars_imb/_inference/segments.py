@@ -1,13 +1,12 @@
 """Segments: a Sample at one level, with a number in place of each segment's keys."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import polars as pl
 
-from polars_imb._counts.curve import Curve
 from polars_imb._formulas.selection import Selection
-from polars_imb._inference.influence import COUNT, SQUARES, unit
+from polars_imb._inference.influence import BY_AMOUNT, COUNT, SQUARES, unit
 from polars_imb._inference.of_labels import Gauge
 from polars_imb._inference.sample import Sample
 from polars_imb._inference.study import Study
@@ -27,7 +26,7 @@ class Segments:
             return pl.DataFrame({"segment": [0]}, {"segment": pl.get_index_type()})
         return self.sample.cells.select(self.keys).unique().with_row_index("segment")
 
-    def _numbered(self, table: pl.LazyFrame) -> pl.LazyFrame:
+    def numbered(self, table: pl.LazyFrame) -> pl.LazyFrame:
         if not self.keys:
             return table.with_columns(segment=pl.lit(0, pl.get_index_type()))
         found = table.join(self.numbers.lazy(), self.keys, nulls_equal=True, maintain_order="left")
@@ -37,24 +36,26 @@ class Segments:
     def cells(self) -> pl.DataFrame:
         sample = self.sample
         unused = [key for key in sample.tally.keys if key not in self.keys]
-        cells = self._numbered(sample.cells.lazy().drop(unused))
+        cells = self.numbered(sample.cells.lazy().drop(unused))
         if unused and not sample.has_scores:
             cells = cells.group_by(pl.exclude(sample.sums)).agg(pl.col(sample.sums).sum())
         return cells.collect(engine="in-memory")
 
     @cached_property
     def classes(self) -> pl.DataFrame:
-        """`segment`, `y_true` and `size`, the effective number of its rows."""
-        size = COUNT.sum() / unit(COUNT.sum(), SQUARES.sum())
-        return self.cells.group_by("segment", "y_true").agg(size=size)
+        """`segment`, `y_true` and `size`, the effective number of its rows.
+
+        `size_by_amount` is the same if each row weighs as much as its amount.
+        """
+        sizes = {"size": COUNT.sum() / unit(COUNT.sum(), SQUARES.sum())}
+        if "amount" in self.cells.columns:
+            total, squares = (each.sum() for each in BY_AMOUNT.values())
+            sizes["size_by_amount"] = (total / unit(total, squares)).fill_null(sizes["size"])
+        return self.cells.group_by("segment", "y_true").agg(**sizes)
 
     @property
     def rarer_class(self) -> pl.DataFrame:
         return self.classes.group_by("segment").agg(pl.col("size").min())
-
-    def curve(self, model: int) -> Curve:
-        curve = self.sample.curve(model, self.keys, self.study)
-        return replace(curve, points=self._numbered(curve.points), keys=["segment"])
 
     def keys_read(self, selection: Selection) -> pl.DataFrame:
         """`segment`, and the keys that users' expressions read."""

@@ -4,7 +4,7 @@ from functools import reduce
 
 import polars as pl
 
-from polars_imb._formulas.selection import Selection
+from polars_imb._formulas.selection import Selection, sums_read
 from polars_imb._formulas.wilson import wilson
 from polars_imb._inference import bounds
 from polars_imb._inference.bounds import SIDES
@@ -32,6 +32,8 @@ def by_spread(segments: Segments, selection: Selection) -> pl.DataFrame:
     corners = [n for n in selection.entries if (m := selection.named(n)) and m.has_corner]
     if corners and not is_paired:
         table = _with_rivals(table, segments, list(map(column_of, corners)))
+    if is_paired and (of_amounts := [n for n in selection.entries if _reads_amounts(selection, n)]):
+        table = _with_few_amounts(table, segments, list(map(column_of, of_amounts)))
     z, shortest = bounds.widened(study.z), 1 if is_paired else _SHORTEST_MARGIN
     found = {side: bounds.skewed_bound(side, z, shortest) for side in SIDES}
     if study.is_delong and not is_paired:
@@ -50,6 +52,21 @@ def _moment(cells: pl.DataFrame, names: list[str], power: int, *by: str) -> pl.D
     return cells.group_by("segment", *by).agg(**sums)
 
 
+def _reads_amounts(selection: Selection, name: str) -> bool:
+    return "amount" in sums_read(selection.only([name]).metrics.values())
+
+
+def _real_variance(cells: pl.DataFrame, segments: Segments, selection: Selection) -> pl.DataFrame:
+    """With Bessel's correction: a small class's rows lie closer to their mean than to the truth."""
+    corrected = {}
+    for name in selection.entries:
+        size = pl.col("size_by_amount" if _reads_amounts(selection, name) else "size")
+        corrected[column_of(name)] = pl.col(column_of(name)) * size / (size - 1).clip(size / 2)
+    by_class = _moment(cells, list(corrected), 2, "y_true")
+    by_class = by_class.join(segments.classes, on=["segment", "y_true"]).with_columns(**corrected)
+    return by_class.group_by("segment").agg(pl.col(list(corrected)).sum())
+
+
 def _spreads(segments: Segments, selection: Selection) -> pl.DataFrame:
     """The `estimate`, `centre`, `variance` and `third` moment, and what clusters do to them.
 
@@ -61,14 +78,10 @@ def _spreads(segments: Segments, selection: Selection) -> pl.DataFrame:
     influence = difference(models[0], models[1], names) if models[1:] else models[0]
     kept = ["segment", "y_true", "count", "squares", *["cluster"] * is_clustered, *names]
     cells = influence.add_to(segments.cells.lazy()).select(kept).collect(engine="in-memory")
-    # Bessel's correction: the rows of a small class lie closer to their mean than to the true one.
-    size = pl.col("size")
-    real = _moment(cells, names, 2, "y_true").join(segments.classes, on=["segment", "y_true"])
-    real = real.group_by("segment").agg((pl.col(names) * size / (size - 1).clip(size / 2)).sum())
     tables = {
         "estimate": influence.estimates,
         "centre": influence.centres,
-        "variance": real,
+        "variance": _real_variance(cells, segments, selection),
         "imagined": _moment(influence.pseudo_rows, names, 2),
         "third": _moment(cells, names, 3),
         "imagined_third": _moment(influence.pseudo_rows, names, 3),
@@ -90,6 +103,15 @@ def _as_delong(table: pl.DataFrame, segments: Segments) -> pl.DataFrame:
     is_known = (_VARIANCE > 1e-24) & (pl.col("size") > 1 + 1e-9)
     table = table.join(segments.rarer_class, on="segment")
     return table.with_columns(variance=pl.when(is_known).then(_VARIANCE), third=0.0)
+
+
+def _with_few_amounts(table: pl.DataFrame, segments: Segments, names: list[str]) -> pl.DataFrame:
+    """If a few rows hold most of the rarer class's amount, the variance rests on those few."""
+    sizes = segments.classes.sort("size", "size_by_amount").unique("segment", keep="first")
+    freedom = pl.when(pl.col("metric").is_in(names)).then((pl.col("size_by_amount") - 1).clip(2))
+    return table.join(sizes, on="segment").with_columns(
+        freedom=pl.min_horizontal("freedom", freedom)
+    )
 
 
 def _with_rivals(table: pl.DataFrame, segments: Segments, corners: list[str]) -> pl.DataFrame:

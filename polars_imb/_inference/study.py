@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Literal, TypeAlias
 
+import polars as pl
+
 from polars_imb._formulas import order
 from polars_imb._formulas.metric import METRICS, Metric
 from polars_imb._formulas.selection import Selection
 from polars_imb._formulas.wilson import normal_quantile
-from polars_imb._inputs.columns import Column
+from polars_imb._inputs.columns import Column, is_number
 from polars_imb._inputs.task import LABEL_KINDS, SCORE_KINDS, Average
 from polars_imb._inputs.weights import check_weight_kind
 
@@ -74,6 +76,12 @@ def _has_bounds(metric: Metric) -> bool:
 def _check_metrics(selection: Selection) -> None:
     if not selection.entries:
         raise ValueError("metrics is empty; name at least one")
+    read = pl.LazyFrame(
+        schema=dict.fromkeys(selection.metrics, pl.Float64()) | {**selection.key_schema}
+    )
+    for name, dtype in read.select(selection.custom.values()).collect_schema().items():
+        if not is_number(dtype):
+            raise TypeError(f"metric {name!r} is {dtype}, but only a number has bounds")
     for name, metric in selection.metrics.items():
         if metric.is_bound:
             raise ValueError(f"metrics has {name!r}, which is itself a bound; ask for its metric")
