@@ -98,6 +98,12 @@ def noise(kind, seed, rate):
         frame = simulated(seed, rate=rate, positives=0.3)
         weight = pl.when("y").then(1).otherwise(50)
         return frame.with_columns(w=weight), {**SAMPLING, "metric": "precision"}
+    if kind == "unevenly sampled":  # few right rows kept in one shop, or few errors elsewhere
+        frame = simulated(seed, rate=rate, size=12_000)
+        is_thinned = (c("shop") == 5) & c("pred") if seed % 2 else (c("shop") != 5) & ~c("pred")
+        frame = frame.with_columns(w=pl.when(is_thinned).then(30).otherwise(1))
+        chance = pl.Series(np.random.default_rng([seed, 1]).random(frame.height))
+        return frame.filter(c("w") * chance < 1), SAMPLING
     frame = simulated(seed, rate=rate)
     if kind == "skewed weights":
         weights = np.random.default_rng([seed, 1]).lognormal(0, 1.5, frame.height)
@@ -116,7 +122,15 @@ def test_noise_seldom_raises_an_alarm(rate):
 
 
 @pytest.mark.parametrize(
-    "kind", ["groups", "skewed weights", "down-sampled", "many clusters", "few clusters"]
+    "kind",
+    [
+        "groups",
+        "skewed weights",
+        "down-sampled",
+        "unevenly sampled",
+        "many clusters",
+        "few clusters",
+    ],
 )
 def test_nor_does_noise_in_groups_weights_or_clusters(kind):
     assert np.mean([false_alarms(kind, rate, 30) for rate in RATES]) <= 0.07
@@ -160,7 +174,9 @@ def test_planted_faults_show_through_clusters():
 
 def test_a_fault_in_a_lightly_weighted_stratum_keeps_its_evidence():
     frame = simulated(0, "shop = 5").with_columns(w=pl.when(c("shop") == 5).then(1).otherwise(200))
-    assert find(frame, **SAMPLING)["segment"].to_list() == ['"shop" = 5']
+    for pred in (c("pred"), c("pred") & (c("shop") != 5)):
+        result = find(frame.with_columns(pred=pred), **SAMPLING)
+        assert result["segment"].to_list() == ['"shop" = 5']
 
 
 def test_one_bad_cluster_is_no_weak_segment():

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from polars_imb._inference.weak.features import Array, Segment
-from polars_imb._inference.weak.sample import Chunk
+from polars_imb._inference.weak.sample import Chunk, Cross
 
 COUNT, ROWS, SQUARES = range(3)
 _ERFC = np.frompyfunc(math.erfc, 1, 1)
@@ -33,19 +33,31 @@ def _mean_weights(total: Array) -> Array:
     return _ratio(total[COUNT], total[ROWS]) if len(total) > SQUARES else np.ones_like(total[COUNT])
 
 
-def _effective(sums: Array, total: Array) -> Array:
-    """The right rows and the errors of an unweighted sample that would tell as much."""
-    if len(sums) <= SQUARES:
-        return sums[COUNT]  # type: ignore[no-any-return]
+def _row_weight(sums: Array, total: Array) -> Array:
+    """The weight that tells as much as one unweighted row does.
+
+    It gives Kish's effective size, or less where the heavy weights fell on the rarer outcome.
+    """
     unit = _mean_weights(total)
     count, squares = _ratio(sums[COUNT], unit), _ratio(sums[SQUARES], unit**2)
     surprise = total[ROWS, ::-1] ** 2  # each outcome's squared residual, up to a factor
-    # Kish's effective size, or less where the heavy weights fell on the rarer outcome.
-    scale = np.maximum(
+    return np.maximum(
         _ratio(squares.sum(0), count.sum(0)),
         _ratio((squares * surprise).sum(0), (count * surprise).sum(0)),
     )
-    return _ratio(count, np.maximum(scale, _ratio(count.sum(0), sums[ROWS].sum(0))))
+
+
+def _effective(sums: Array, total: Array) -> Array:
+    """The right rows and the errors of an unweighted sample that would tell as much."""
+    if len(sums) <= SQUARES:
+        return np.asarray(sums[COUNT])
+    count, rows = _ratio(sums[COUNT], _mean_weights(total)), sums[ROWS].sum(0)
+    # Rows may lack heavy weights by chance, and look more certain than they are. So their own
+    # weights count in their favour only if five standard errors below the mean weight, 1.
+    usual = _row_weight(total, total)
+    is_light = rows - count.sum(0) > 5 * np.sqrt(rows * (usual - 1).clip(0))
+    least = np.where(is_light, _ratio(count.sum(0), rows), usual)
+    return _ratio(count, np.maximum(_row_weight(sums, total), least))
 
 
 def z_score(inside: Array, total: Array, inflation: float | Array = 1) -> Array:
@@ -61,6 +73,27 @@ def z_score(inside: Array, total: Array, inflation: float | Array = 1) -> Array:
     shift = np.multiply.outer([[-1, 1], [1, -1]], excess)
     terms = (expected + shift) * np.log1p(_ratio(shift, expected).clip(-1 + 1e-15))
     return np.sqrt(2 * terms.sum((0, 1)).clip(0))  # type: ignore[no-any-return]
+
+
+def z_ceiling(cross: Cross, cells: Array, inside: Array, total: Array) -> Array:
+    """Under sampling weights, the most that each segment with no right row can show.
+
+    Its right rows may be missing only because they were sampled thinly. How thinly is told by
+    the weights of the right rows that meet one of its conditions, or else those of its group.
+    """
+    right, axes = cells[:, 0], range(2, 2 + len(cross))
+    weight: Array = np.zeros(1)
+    for axis, feature in zip(axes, cross, strict=True):
+        margin = right.sum(tuple(other for other in axes if other != axis), keepdims=True)
+        margin = feature.sum_by_condition(margin, axis)
+        weight = np.maximum(weight, _ratio(margin[SQUARES], margin[COUNT]))
+    weight = weight.reshape(total.shape[-1], -1)
+    inside, total = inside.reshape(*total.shape, -1), total[..., None]
+    weight = np.where(weight > 0, weight, _ratio(total[SQUARES, 0], total[COUNT, 0]))
+    odds = _ratio(total[COUNT, 0], total[COUNT, 1] - inside[COUNT, 1])
+    errors, missing = inside[ROWS, 1], _ratio(inside[COUNT, 1] * odds.clip(0), weight)
+    ceiling = np.sqrt(2 * errors * np.log1p(_ratio(missing, errors)))
+    return np.where((inside[ROWS, 0] == 0) & (odds > 0), ceiling, np.inf).ravel()
 
 
 def log_tail(z: Array) -> Array:

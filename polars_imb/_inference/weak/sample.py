@@ -24,7 +24,7 @@ from polars_imb._inputs.weights import WeightKind
 from polars_imb._polars import collect, stream
 
 #: The codes of more judged rows than fit in this are not kept, but read again for each count.
-MAX_HELD_BYTES = 2**27
+MAX_HELD_BYTES = 2**26
 #: How many values, rows times columns, a lazy source gives at a time.
 BATCH_VALUES = 2**22
 _CHUNK_ROWS = 2**17  # few enough to stay in the processor's cache

@@ -10,7 +10,15 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_imb._inference.weak.evidence import COUNT, Clusters, log_tail, rest_of, z_score
+from polars_imb._inference.weak.evidence import (
+    COUNT,
+    SQUARES,
+    Clusters,
+    log_tail,
+    rest_of,
+    z_ceiling,
+    z_score,
+)
 from polars_imb._inference.weak.features import Array, Feature, Segment
 from polars_imb._inference.weak.sample import Chunk, Cross, Sample, progress
 
@@ -66,14 +74,16 @@ class Suspects:
     totals: Array
 
     @classmethod
-    def of(cls, cross: Cross, sums: Array, share: float, alpha: float) -> "Suspects":
+    def of(cls, cross: Cross, cells: Array, share: float, alpha: float) -> "Suspects":
         """The cross has a `share` of the chance of a false alarm, which its segments split."""
-        sums, totals = _by_segment(cross, sums)
+        sums, totals = _by_segment(cross, cells)
         width = sums.shape[-1] // totals.shape[-1]
         tried = max(int(np.count_nonzero(sums[COUNT].sum(0))), 1)
         places = np.flatnonzero(sums[COUNT, 1])
         blocks = np.array_split(places, len(places) // _BLOCK + 1)
         z = np.concatenate([z_score(sums[..., b], totals[..., b // width]) for b in blocks])
+        if len(sums) > SQUARES:
+            z = np.minimum(z, z_ceiling(cross, cells, sums, totals)[places])
         is_worse = z > max(-NormalDist().inv_cdf(alpha * share / tried), 0)
         places, penalty = places[is_worse], math.log(tried / share)
         log_p = log_tail(z[is_worse]) + penalty
@@ -118,7 +128,7 @@ def _trials(
     groups = np.concatenate([each.groups for each in suspects])
     log_p = np.concatenate([test[2] for test in tests])
     # Rounding keeps the order in which weights were added from deciding between equal segments.
-    order = np.lexsort((log_p.astype(np.float32), groups))
+    order = np.lexsort((log_p.clip(-1e38).astype(np.float32), groups))
     order = order[log_p[order] <= math.log(alpha)]
 
     def trial(place: int) -> Trial:
@@ -156,7 +166,7 @@ def _strongest(
             if rank >= best_rank or log_p > math.log(alpha):
                 continue
             z = before.z_scores(segment, suspects.sums[..., trial.which])
-            log_p = max(log_p, log_tail(z)[1] + suspects.penalty)
+            log_p = max(log_p, log_tail(z)[1] + suspects.penalty, suspects.log_p[trial.which])
             if log_p <= math.log(alpha):
                 best, best_rank = (trial, log_p), rank
     return best
