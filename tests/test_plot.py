@@ -295,3 +295,12 @@ def test_bounds_draws_dates_as_a_line_in_a_band():
         assert {"area mark", "line mark"} <= kinds
         assert chart.data["date"].min().isoformat() == "2026-03-01T00:00:00"
         assert shows(chart, "Dotted: overall")
+
+
+@pytest.mark.parametrize("name", ["pr", "thresholds", "gains", "calibration", "confusion"])
+def test_a_lazy_frame_draws_the_same_and_fails_as_plainly(name):
+    df = scored(200).rename({"g": "^g$"})
+    lazy = draw(name, df.lazy(), group_by="^g$")
+    assert_frame_equal(lazy.data, draw(name, df, group_by="^g$").data)
+    with pytest.raises(ValueError, match=r"^y_true column 'y' has null"):
+        draw(name, df.lazy().with_columns(pl.col("y").shift()))

@@ -12,6 +12,7 @@ import polars as pl
 from polars_imb._extras import require
 from polars_imb._formulas.metric import METRICS
 from polars_imb._formulas.selection import amount_metrics
+from polars_imb._inputs.query import Query
 from polars_imb.plot.layout import Chart
 
 Arguments = ParamSpec("Arguments")
@@ -44,7 +45,9 @@ def call(function: Callable[..., Any], arguments: dict[str, Any], **changes: Any
     """The table of a frame function, given those of the arguments that it takes."""
     accepted = inspect.signature(function).parameters
     given = {name: value for name, value in arguments.items() if name in accepted}
-    table: pl.DataFrame = function(**given | changes).lazy().collect()
+    # A chart needs its rows now, so even a LazyFrame's faults can come as a plain ValueError.
+    given["frame"] = Query.at_once(given["frame"]).source
+    table: pl.DataFrame = function(**given | changes)
     return table
 
 

@@ -72,27 +72,8 @@ def _searched(arguments: dict[str, Any]) -> tuple[pl.DataFrame, Search]:
     return query.finish(query.stack(models.names, tables), height), search
 
 
-@with_arguments_of(best_threshold)
-def thresholds(**arguments: Any) -> Chart:
-    """Draw metrics against the threshold, and mark the best one.
-
-    The arguments are those of `best_threshold`. It draws `metrics`, by default precision, recall
-    and f1, and whatever it maximizes or minimizes. Lines that leave the range of a rate, such as
-    a cost, get a panel of their own, as does each segment and model.
-
-    Examples
-    --------
-    >>> df = pl.DataFrame({"y": [0, 1, 0, 1], "score": [0.1, 0.4, 0.6, 0.7]})
-    >>> chart = df.imb.plot.thresholds("y", "score", metrics=["f1"])
-    >>> chart.data.filter("is_best").select("threshold", "value").row(0)
-    (0.4, 0.8)
-    """
-    import altair as alt
-
-    table, search = _searched(arguments)
-    drawing = Drawing.of(table, (*FIXED, _BEST))
-    objective = search.criteria.custom["objective"]
-    goal = name_of(objective) if is_aliased(objective) else "objective"
+def _points(drawing: Drawing, goal: str) -> pl.DataFrame:
+    """The points of every line. Rates share a `subject`, and so a panel; others have their own."""
     if goal in FIXED[1:]:  # a count is in every table, but is only drawn if it is the objective
         rows = drawing.rows.with_columns(goal=goal)
         drawing = replace(drawing, rows=rows, metrics={**drawing.metrics, goal: "goal"})
@@ -115,8 +96,31 @@ def thresholds(**arguments: Any) -> Chart:
     is_rate = (pl.col("value").abs().max().over("position") <= 1).fill_null(True)
     data = drawing.long(rows.drop(_BEST)).with_columns(is_rate=is_rate)
     rates = ", ".join(data.filter("is_rate")["metric"].unique(maintain_order=True))
-    data = data.with_columns(subject=pl.when("is_rate").then(pl.lit(rates)).otherwise(metric))
+    return data.with_columns(subject=pl.when("is_rate").then(pl.lit(rates)).otherwise(metric))
 
+
+@with_arguments_of(best_threshold)
+def thresholds(**arguments: Any) -> Chart:
+    """Draw metrics against the threshold, and mark the best one.
+
+    The arguments are those of `best_threshold`. It draws `metrics`, by default precision, recall
+    and f1, and whatever it maximizes or minimizes. Lines that leave the range of a rate, such as
+    a cost, get a panel of their own, as does each segment and model.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"y": [0, 1, 0, 1], "score": [0.1, 0.4, 0.6, 0.7]})
+    >>> chart = df.imb.plot.thresholds("y", "score", metrics=["f1"])
+    >>> chart.data.filter("is_best").select("threshold", "value").row(0)
+    (0.4, 0.8)
+    """
+    import altair as alt
+
+    table, search = _searched(arguments)
+    drawing = Drawing.of(table, (*FIXED, _BEST))
+    objective = search.criteria.custom["objective"]
+    goal = name_of(objective) if is_aliased(objective) else "objective"
+    data = _points(drawing, goal)
     ticks = alt.Axis(tickCount=5)
     x = alt.X("threshold:Q", title="Threshold", axis=ticks, scale=alt.Scale(zero=False))
     curve = alt.Chart().encode(

@@ -38,7 +38,7 @@ class Drawing:
         )
         if not keys:
             return cls(rows.with_columns(group=pl.lit(0, pl.UInt32)), pl.DataFrame(), metrics)
-        group = table.select(pl.struct(keys).rle_id()).to_series()
+        group = table.select(group=pl.struct(keys).rle_id()).to_series()
         groups = table.select(keys).filter(group.is_first_distinct())
         return cls(rows.with_columns(group=group), groups, metrics)
 
@@ -54,7 +54,7 @@ class Drawing:
             return []
         before = self.groups.columns[: self.groups.get_column_index(OVERALL)]
         marked = self.groups.filter(OVERALL)
-        return before if all(marked[key].is_null().all() for key in before) else []
+        return before if all(marked[key].null_count() == marked.height for key in before) else []
 
     @property
     def is_overall(self) -> pl.Expr:

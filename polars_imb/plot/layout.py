@@ -120,5 +120,7 @@ def finish(
     else:
         chart = alt.layer(chart, data=data, title=heading)
     # Charts that are joined with | or & would share their legends, but for this outer wrapper.
-    apart: Chart = chart.resolve_scale(color="independent", opacity="independent")
+    apart: Chart = chart.resolve_scale(
+        color="independent", opacity="independent", yOffset="independent"
+    )
     return apart

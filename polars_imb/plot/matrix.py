@@ -60,13 +60,12 @@ def confusion(**arguments: Any) -> Chart:
     classes = max(data["row"].n_unique(), 1)
     side = max(52 * classes, 200 if drawing.keys else 300)
     digits = ",.0f" if (data["count"] == data["count"].round()).all() else ",.4~r"
+    bare: dict[str, Any] = {"ticks": False, "domain": False, "grid": False, "labelPadding": 6}
     cells = alt.Chart(width=side, height=side).encode(
         alt.X("y_pred:N", title="Predicted", sort=in_order_of("column")).axis(
-            labelAngle=0 if classes < 5 else -40, ticks=False, domain=False, labelPadding=6
+            labelAngle=0 if classes < 5 else -40, **bare
         ),
-        alt.Y("y_true:N", title="Actual", sort=in_order_of("row")).axis(
-            ticks=False, domain=False, labelPadding=6
-        ),
+        alt.Y("y_true:N", title="Actual", sort=in_order_of("row")).axis(**bare),
         tooltip=[
             alt.Tooltip("y_true:N", title="actual"),
             alt.Tooltip("y_pred:N", title="predicted"),
