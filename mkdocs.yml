@@ -6,8 +6,15 @@ nav:
   - Start: index.md
   - How good is the model?:
       - labels.md
-      - thresholds.md
+      - probabilities.md
       - uncertainty.md
+  - Which rows should I flag?:
+      - thresholds.md
+      - capacity.md
+  - Where does it fail?:
+      - fairness.md
+      - monitoring.md
+      - weak-segments.md
   - How do I fit it in?:
       - charts.md
       - scikit-learn.md
