@@ -163,17 +163,18 @@ def scores(rng, mixture, positives, negatives, trials):
     return np.hstack([rng.normal(means[part], spreads[part]), rng.normal(size=(trials, negatives))])
 
 
-def true_values(mixture, prevalence):
+def true_values(mixture, prevalence, max_fpr=0.1, at_fpr=0.05):
     """Each metric of the population, by integration. Its probabilities are expit(2 x score - 5)."""
     cuts = np.linspace(16, -8, 24_001)
     recall, fpr = sum(s * stats.norm.sf(cuts, m, sd) for s, m, sd in mixture), stats.norm.sf(cuts)
     positives, negatives = np.gradient(recall) * prevalence, np.gradient(fpr) * (1 - prevalence)
     precision, p = recall / (recall + fpr * (1 / prevalence - 1)), stats.logistic.cdf(2 * cuts - 5)
+    area, guessing = np.gradient(fpr.clip(0, max_fpr)) @ recall, max_fpr**2 / 2
     return {
         "roc_auc": np.gradient(fpr) @ recall,
         "average_precision": np.gradient(recall) @ precision,
-        PARTIAL: (1 + (np.gradient(fpr.clip(0, 0.1)) @ recall - 0.005) / 0.095) / 2,
-        AT_FPR: np.interp(0.05, fpr, recall),
+        f"partial_auc(max_fpr={max_fpr})": (1 + (area - guessing) / (max_fpr - guessing)) / 2,
+        f"recall_at_fpr(fpr={at_fpr})": np.interp(at_fpr, fpr, recall),
         "brier": positives @ (1 - p) ** 2 + negatives @ p**2,
         "log_loss": -positives @ np.log(p) - negatives @ np.log1p(-p),
     }
@@ -211,6 +212,16 @@ def test_metrics_that_move_with_the_number_of_positives(shape):
     metrics = ["average_precision", "brier", "log_loss"]
     result = in_trials(s=s, y=y).imb.intervals("y", PROBABILITY, group_by="trial", metrics=metrics)
     assert min(coverage(result, true_values(mixture, 0.04)).values()) >= 0.92
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("limit", [0.0005, 0.005, 0.02])
+def test_limits_that_admit_few_negatives(limit, shape):
+    mixture, y = SHAPES[shape](2.5), np.arange(450) < 50
+    df = in_trials(s=scores(np.random.default_rng(0), mixture, 50, 400, 300), y=y)
+    metrics = [imb.metric("partial_auc", max_fpr=limit), imb.metric("recall_at_fpr", fpr=limit)]
+    result = df.imb.intervals("y", "s", group_by="trial", metrics=metrics)
+    assert min(coverage(result, true_values(mixture, y.mean(), limit, limit)).values()) >= 0.9
 
 
 def widths(result):

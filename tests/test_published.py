@@ -54,12 +54,12 @@ def test_proc(data_folder):
     published = {"s100b": (0.731368563685637, 0.00266868245717244)}
     published["wfns"] = (0.823678861788618, 0.00146991470882363)
     areas = df.imb.ranking("outcome", list(published), **arguments)
-    bounds = df.imb.intervals("outcome", list(published), **arguments)
+    bounds = df.imb.intervals("outcome", list(published), method="delong", **arguments)
     for row, (auc, variance) in enumerate(published.values()):
         margin = 1.959963984540054 * variance**0.5
         assert areas["roc_auc"][row] == pytest.approx(auc, abs=1e-12)
         assert bounds.row(row)[2:] == pytest.approx((auc, auc - margin, auc + margin), abs=1e-12)
-    paired = df.imb.compare("outcome", "wfns", "s100b", **arguments)
+    paired = df.imb.compare("outcome", "wfns", "s100b", method="delong", **arguments)
     expected = (0.0104061769564846, 0.174214419249478, 0.0271757822291882)
     assert paired.select("lower", "upper", "p_value").row(0) == pytest.approx(expected, abs=1e-12)
 

@@ -24,10 +24,20 @@ def _of_rates(by_positive: pl.Expr, by_negative: pl.Expr) -> Slopes:
     )
 
 
-def _part_within(fpr: float) -> pl.Expr:
+def _part_within(fpr: pl.Expr | float) -> pl.Expr:
     """How much of each step lies within a false positive rate: 0 to 1."""
     room = fpr * _FP.last() - (_FP - _NEGATIVES)
     return pl.when(_NEGATIVES > 0).then(room / _NEGATIVES).otherwise(room >= 0).clip(0, 1)
+
+
+def _error_of(fpr: float) -> pl.Expr:
+    """The standard error of a false positive rate; at least one row's worth."""
+    one_row = pl.col("negatives_squares").sum() / _FP.last() / _FP.last()
+    return (pl.max_horizontal(fpr * (1 - fpr), one_row) * one_row).sqrt()
+
+
+def _recall_within(fpr: pl.Expr | float) -> pl.Expr:
+    return (_STEP_RECALL * _part_within(fpr)).sum()
 
 
 def roc_auc() -> Slopes:
@@ -46,7 +56,8 @@ def partial_auc(*, max_fpr: float, standardized: bool) -> Slopes:
     scale = 1 / (2 * max_fpr - max_fpr**2) if standardized else 1
     width = max_fpr - _FPR + _STEP_FPR * (1 - part / 2)
     height = _RECALL - _STEP_RECALL * (1 - part / 2)
-    at_limit = (_STEP_RECALL * part).sum()
+    # Few negatives leave the limit's place in doubt, and the curve may rise steeply just past it.
+    at_limit = _recall_within(max_fpr + 2 * _error_of(max_fpr))
     return _of_rates(part * width * scale, part * (height - at_limit) * scale)
 
 
@@ -56,11 +67,11 @@ def recall_at_fpr(*, fpr: float) -> Slopes:
     The curve is a staircase, so its slope is taken over two standard errors of the rate, on the
     steeper side of the cut.
     """
-    one_row = pl.col("negatives_squares").sum() / _FP.last() / _FP.last()
-    reach = 2 * ((fpr * (1 - fpr) + one_row) * one_row).sqrt()
+    reach = 2 * _error_of(fpr)
     low, at, high = ((_STEP_RECALL * _FPR.le(fpr + side * reach)).sum() for side in (-1, 0, 1))
     slope = pl.max_horizontal(at - low, high - at) / reach
-    return _of_rates(_FPR.le(fpr).cast(pl.Float64), -slope * _part_within(fpr))
+    is_above = _part_within(pl.max_horizontal(fpr, reach / 2))  # the highest negative always is
+    return _of_rates(_FPR.le(fpr).cast(pl.Float64), -slope * is_above)
 
 
 def average_precision() -> Slopes:
