@@ -233,6 +233,8 @@ def test_an_id_column_as_the_truth_is_refused():
     df = pl.DataFrame({"id": range(50_000), "p": 0})
     with pytest.raises(ValueError, match=r"y_true column 'id'.*50,000 classes.*at most 2,000"):
         df.imb.intervals("id", "p", average="macro")
+    with pytest.raises(ValueError, match="no ID column"):
+        df.imb.intervals("id", "p", average="macro", group_by=pl.col("id") % 30)
 
 
 def test_one_pair_out_of_order_does_not_raise_the_lower_bound():

@@ -16,31 +16,31 @@ def _both(name: str) -> tuple[pl.Expr, pl.Expr]:
     return pl.col(name), pl.col(name + REFERENCE)
 
 
+_OWN, _OTHER = _both("estimate")
+_LOWER, _OTHER_LOWER = _both("lower")
+_UPPER, _OTHER_UPPER = _both("upper")
+
+
 def _difference_bounds() -> dict[str, pl.Expr]:
     """Each side's own margins add as squares (MOVER), as in Newcombe's interval."""
-    (own, other), (lower, other_lower), (upper, other_upper) = map(
-        _both, ("estimate", "lower", "upper")
-    )
-    return {
-        "lower": own - other - ((own - lower) ** 2 + (other_upper - other) ** 2).sqrt(),
-        "upper": own - other + ((upper - own) ** 2 + (other - other_lower) ** 2).sqrt(),
-    }
+    below = ((_OWN - _LOWER) ** 2 + (_OTHER_UPPER - _OTHER) ** 2).sqrt()
+    above = ((_UPPER - _OWN) ** 2 + (_OTHER - _OTHER_LOWER) ** 2).sqrt()
+    return {"lower": _OWN - _OTHER - below, "upper": _OWN - _OTHER + above}
 
 
 def _ratio_bounds() -> dict[str, pl.Expr]:
     """The ratios r at which a bound of own - r x other is 0, for values that are not negative."""
-    (own, other), (lower, other_lower), (upper, other_upper) = map(
-        _both, ("estimate", "lower", "upper")
-    )
 
-    def root(own_bound: pl.Expr, other_bound: pl.Expr) -> tuple[pl.Expr, pl.Expr, pl.Expr]:
-        first, last = own_bound * (2 * own - own_bound), other_bound * (2 * other - other_bound)
-        return first, own * other + ((own * other) ** 2 - first * last).clip(0).sqrt(), last
+    def roots(own_bound: pl.Expr, other_bound: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
+        """Of a r^2 - 2 b r + c = 0, in forms that do not cancel."""
+        a, c = other_bound * (2 * _OTHER - other_bound), own_bound * (2 * _OWN - own_bound)
+        b = _OWN * _OTHER
+        larger = b + (b**2 - a * c).clip(0).sqrt()
+        return (c / larger).fill_nan(0), larger / a
 
-    (first, falling, _), (_, rising, last) = root(lower, other_upper), root(upper, other_lower)
     return {
-        "ratio_lower": pl.when(other > 0, lower >= 0).then((first / falling).fill_nan(0)),
-        "ratio_upper": pl.when(other_lower > 0, own >= 0).then(rising / last),
+        "ratio_lower": pl.when(_OTHER > 0, _LOWER >= 0).then(roots(_LOWER, _OTHER_UPPER)[0]),
+        "ratio_upper": pl.when(_OTHER_LOWER > 0, _OWN >= 0).then(roots(_UPPER, _OTHER_LOWER)[1]),
     }
 
 
@@ -81,17 +81,14 @@ def _holm(p_value: pl.Expr) -> pl.Expr:
 
 def with_gaps(table: pl.DataFrame, groups: Keys) -> pl.DataFrame:
     """Add the columns of the result, with the p-values adjusted within each group and metric."""
-    (own, other), inflations = _both("estimate"), _both("inflation")
 
     def combined(name: str, sign: int, power: int) -> pl.Expr:
-        first, second = (
-            v * inflation**power for v, inflation in zip(_both(name), inflations, strict=True)
-        )
-        return first + sign * second
+        (own, other), (inflation, of_reference) = _both(name), _both("inflation")
+        return own * inflation**power + sign * other * of_reference**power
 
     # The spread of the difference takes the place of the segment's own.
     spread = table.select(
-        estimate=own - other,
+        estimate=_OWN - _OTHER,
         centre=combined("centre", -1, 0),
         variance=combined("variance", 1, 1),
         third=combined("third", -1, 2),
@@ -101,9 +98,9 @@ def with_gaps(table: pl.DataFrame, groups: Keys) -> pl.DataFrame:
     table = table.with_columns(
         **_difference_bounds(),
         **_ratio_bounds(),
-        reference=other,
-        difference=own - other,
-        ratio=pl.when(other != 0).then(own / other),
+        reference=_OTHER,
+        difference=_OWN - _OTHER,
+        ratio=pl.when(_OTHER != 0).then(_OWN / _OTHER),
         p_value=bounds.p_value(t, pl.min_horizontal(_both("freedom"))),
     )
     table = table.with_columns(p_value=pl.when(pl.col("lower").is_not_null()).then("p_value"))

@@ -17,7 +17,7 @@ from polars_imb._inputs.source import Source
 from polars_imb._measures.averages import averaged, with_class_values
 from polars_imb._polars import col
 
-MAX_CLASSES, MAX_PAIRS = 2_000, 50_000_000
+_MAX_CLASSES, _MAX_PAIRS = 2_000, 200_000_000
 _BATCH = 500_000  # rows of classes that are measured at a time
 _NUDGE = 1e-4  # of a cell's weight
 _ROUNDING = 1e-14
@@ -59,14 +59,15 @@ class Gauge:
 
 
 def _refuse_too_many(cells: pl.DataFrame, rows: Rows) -> None:
+    """The work grows with classes times cells, and each class adds three cells of pseudo-rows."""
     classes = pl.col("y_true").append(pl.col("y_pred")).n_unique().cast(pl.Int64)
-    sizes = cells.group_by("segment").agg(classes=classes, pairs=classes * pl.len())
-    most, pairs = sizes.select(pl.col("classes", "pairs").max().fill_null(0)).row(0)
-    if most > MAX_CLASSES or pairs > MAX_PAIRS:
+    sizes = cells.group_by("segment").agg(classes=classes, pairs=classes * (pl.len() + 3 * classes))
+    most, pairs = sizes.select(pl.max("classes"), pl.sum("pairs")).row(0)
+    if most > _MAX_CLASSES or pairs > _MAX_PAIRS:
         raise ValueError(
-            f"{rows.truth} and its predictions have {most:,} classes, but bounds take at "
-            f"most {MAX_CLASSES:,}, and {MAX_PAIRS:,} for classes times cells; check that it is no "
-            "ID column, or pass positive= to judge one class"
+            f"{rows.truth} and its predictions make up to {most:,} classes in a segment, and "
+            f"{pairs:,} pairs of a class and a cell in all, but bounds take at most "
+            f"{_MAX_CLASSES:,} and {_MAX_PAIRS:,}; check that it is no ID column, or pass positive="
         )
 
 

@@ -9,7 +9,7 @@ import polars as pl
 from polars_imb._inference.influence import COUNT
 from polars_imb._inference.sample import Sample
 from polars_imb._inputs.columns import is_text
-from polars_imb._inputs.query import Keys, key_column
+from polars_imb._inputs.query import Keys, key_column, per_segment
 from polars_imb._polars import col
 
 _BATCH = 2_000_000  # cells at a time
@@ -20,19 +20,15 @@ def split(
 ) -> tuple[Sample, Iterable[Sample], Keys]:
     """The segments to judge; their references, perhaps in parts; and the keys to match them by."""
     if reference is None:
-        return (
-            sample,
-            _all_others(sample, groups, by) if sample.cells.height else [sample],
-            [*groups, *by],
-        )
+        others = _all_others(sample, groups, by) if sample.cells.height else [sample]
+        return sample, others, [*groups, *by]
     known = sample.tally.cells.select(by).unique().collect()
     chosen = known.filter(_is_reference(known, reference))
     if chosen.is_empty():
         raise ValueError(f"reference matches no segment of by; got {reference}")
     own, pooled = (sample.cells.join(chosen, by, how, nulls_equal=True) for how in ("anti", "semi"))
-    tally = sample.tally.with_cells(
-        sample.tally.cells.join(chosen.lazy(), by, "anti", nulls_equal=True)
-    )
+    shown = sample.tally.cells.join(chosen.lazy(), by, "anti", nulls_equal=True)
+    tally = sample.tally.with_cells(shown)
     return replace(sample, cells=own, tally=tally), [replace(sample, cells=pooled)], groups
 
 
@@ -45,9 +41,8 @@ def _is_reference(segments: pl.DataFrame, reference: Any) -> pl.Series:
                 f"{named.columns}, such as pl.col({named.columns[0]!r}).is_in([...])"
             )
         values = col(named.columns[0])
-        reference = (values.cast(pl.String) if is_text(named.dtypes[0]) else values) == pl.lit(
-            reference
-        )
+        values = values.cast(pl.String) if is_text(named.dtypes[0]) else values
+        reference = values == pl.lit(reference)
     if strays := set(reference.meta.root_names()) - set(named.columns):
         raise ValueError(
             f"reference reads {min(strays)!r}, but may read only the by columns {named.columns}"
@@ -67,34 +62,23 @@ def _is_reference(segments: pl.DataFrame, reference: Any) -> pl.Series:
 
 def _all_others(sample: Sample, groups: Keys, by: Keys) -> Iterator[Sample]:
     """Under each segment's keys, the other rows of its group: for some segments at a time."""
-    cells, keys, sums = sample.cells, [*groups, *by], sample.sums
-    place = [name for name in cells.columns if name not in (*by, *sums)]
-    whole = cells if sample.has_scores else cells.group_by(place).agg(pl.col(sums).sum())
-    largest = (
-        whole.group_by(groups).len().select(pl.col("len").max()).item() if groups else whole.height
-    )
-    segments = cells.select(keys).unique().sort(keys)
-    for batch in segments.iter_slices(max(1, _BATCH // (largest or 1))):
-        paired = batch.join(
-            whole,
-            groups or None,
-            "inner" if groups else "cross",
-            suffix=":own",
-            nulls_equal=bool(groups),
-        )
-        if sample.has_scores:
-            is_other = pl.any_horizontal(pl.col(key).ne_missing(pl.col(f"{key}:own")) for key in by)
-            yield replace(sample, cells=paired.filter(is_other).select(cells.columns))
+    cells, keys, sums = sample.cells, [*groups, *by], pl.col(sample.sums).sum()
+    place = [name for name in cells.columns if name not in (*by, *sample.sums)]
+    whole = cells if sample.has_scores else cells.group_by(place).agg(sums)
+    [largest] = per_segment(whole.lazy(), groups, pl.len()).select(pl.max("len")).collect().row(0)
+    for batch in cells.select(keys).unique().sort(keys).iter_slices(max(1, _BATCH // largest)):
+        if groups:
+            paired = batch.join(whole, groups, suffix=":own", nulls_equal=True)
         else:
-            own = (
-                cells.join(batch, keys, "semi", nulls_equal=True)
-                .group_by(*place, *by)
-                .agg(pl.col(sums).sum())
+            paired = batch.join(whole, how="cross", suffix=":own")
+        if sample.has_scores:
+            rest = paired.filter(
+                pl.any_horizontal(pl.col(k).ne_missing(pl.col(f"{k}:own")) for k in by)
             )
-            paired = paired.join(own, [*place, *by], "left", suffix=":own", nulls_equal=True)
-            rest = (pl.col(name) - pl.col(f"{name}:own").fill_null(0) for name in sums)
+        else:
+            own = cells.join(batch, keys, "semi", nulls_equal=True).group_by(*place, *by).agg(sums)
+            both = paired.join(own, [*place, *by], "left", suffix=":own", nulls_equal=True)
+            less = {name: pl.col(name) - pl.col(f"{name}:own").fill_null(0) for name in sample.sums}
             # What is left of a cell that the segment has to itself is only rounding.
-            is_left = COUNT - pl.col("count:own").fill_null(0) > 1e-13 * COUNT
-            yield replace(
-                sample, cells=paired.filter(is_left).with_columns(rest).select(cells.columns)
-            )
+            rest = both.filter(less["count"] > 1e-13 * COUNT).with_columns(**less)
+        yield replace(sample, cells=rest.select(cells.columns))
