@@ -79,8 +79,7 @@ def faulty():
 def small_batches(monkeypatch):
     """Reads a lazy frame in several batches, and again for every count."""
     monkeypatch.setattr(batches, "BATCH_ROWS", 2500)
-    monkeypatch.setattr(sample, "BATCH_ROWS", 2500)
-    monkeypatch.setattr(sample, "BATCH_VALUES", 15_000)
+    monkeypatch.setattr(batches, "BATCH_ROWS", 5000)
     monkeypatch.setattr(sample, "MAX_HELD_BYTES", 0)
 
 

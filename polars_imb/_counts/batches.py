@@ -26,6 +26,9 @@ class Reader:
 
     def __init__(self, source: Source) -> None:
         self._source = source
+        # A wide source gets shorter batches, so that they take about the same memory.
+        width = len(source.plan.collect_schema()) if source.height is None else 0
+        self._batch_rows = max(BATCH_ROWS // min(max(width // 3, 1), 8), 1)
         self._rows = None if source.height is None else collect(source.plan, source.height)
         self._fingerprint: int | None = None
 
@@ -39,7 +42,7 @@ class Reader:
 
         With no `height`, rows in memory are one batch, as Polars shares them out by itself.
         """
-        size = max(BATCH_ROWS, height or 0)
+        size = max(self._batch_rows, height or 0)
         if self._rows is not None:
             if height is None or self._rows.height <= size:
                 return count(self._rows)

@@ -21,10 +21,10 @@ def _quadrant(name: str, better: Literal["higher", "lower"], with_false_positive
         (name, UNBOUNDED, with_false_positive),
         (f"{name}_amount", _ANY_NUMBER, of_amount),
     ):
-        METRICS[column] = Metric(column, "count", _reader(column), better, span, movement)
+        METRICS[column] = Metric(column, "count", _read(column), better, span, movement)
 
 
-def _reader(column: str) -> Term:
+def _read(column: str) -> Term:
     return lambda c: c.get(column)
 
 

@@ -1,6 +1,8 @@
 """The search for each segment's best threshold."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import polars as pl
 
@@ -8,6 +10,7 @@ from polars_imb._formulas.metric import Movement
 from polars_imb._formulas.movement import movement
 from polars_imb._formulas.selection import Selection, is_aliased, row_formula
 from polars_imb._inputs.columns import name_of
+from polars_imb._inputs.models import Models
 from polars_imb._inputs.query import Keys, in_order, per_segment, within
 from polars_imb._measures.thresholds import FIXED, CountsAt
 from polars_imb._polars import col
@@ -20,6 +23,7 @@ _BEST = "is_best:"
 
 @dataclass(frozen=True, eq=False)
 class Search:
+    models: Models
     #: The metrics of the result, the objective among them.
     shown: Selection
     #: The entries "objective" and, if there is a condition, "where".
@@ -30,6 +34,7 @@ class Search:
     @classmethod
     def of(
         cls,
+        models: Models,
         selection: Selection,
         maximize: str | pl.Expr | None,
         minimize: str | pl.Expr | None,
@@ -37,6 +42,8 @@ class Search:
     ) -> "Search":
         if maximize is not None and minimize is not None:
             raise ValueError("maximize and minimize cannot both be given; put one of them in where")
+        if models.names is not None:
+            selection = replace(selection, given={**selection.given, "model": pl.String()})
         argument, given = ("maximize", maximize) if minimize is None else ("minimize", minimize)
         objective = selection.by_name("f1" if given is None else given)
         shown = _with_objective(selection, objective, argument)
@@ -50,7 +57,7 @@ class Search:
                 raise TypeError(
                     f"where must be an expression, like pl.col('recall') >= 0.9: {where!r}"
                 )
-            return cls(shown, criteria.with_entry("where", where, "where"), argument)
+            return cls(models, shown, criteria.with_entry("where", where, "where"), argument)
         metric = criteria.named("objective")
         if metric and metric.better == ("lower" if argument == "maximize" else "higher"):
             other = "minimize" if argument == "maximize" else "maximize"
@@ -58,7 +65,7 @@ class Search:
                 f"{argument} has {metric.name!r}, for which {metric.better} is better; "
                 f"pass it as {other}, or add a condition in where"
             )
-        return cls(shown, criteria, argument)
+        return cls(models, shown, criteria, argument)
 
     @property
     def everything(self) -> Selection:
@@ -84,12 +91,25 @@ class Search:
             for name, expr in self.criteria.custom.items()
         )
 
-    def best_rows(self, counts: CountsAt, model: str | None, keys: Keys) -> pl.LazyFrame:
+    def each_model(
+        self, counts: Sequence[CountsAt], tabulate: Callable[[pl.LazyFrame, Keys], pl.LazyFrame]
+    ) -> pl.LazyFrame:
+        """Put together a table for each model and level, from its counts and its name."""
+        query, names = self.models.query, self.models.names
+
+        def of_level(model: int, keys: Keys) -> pl.LazyFrame:
+            table = counts[model](keys)
+            return tabulate(
+                table if names is None else table.with_columns(model=pl.lit(names[model])), keys
+            )
+
+        return query.stack(
+            names, [query.each_level(partial(of_level, i)) for i in range(len(counts))]
+        )
+
+    def best_rows(self, counts: pl.LazyFrame, keys: Keys) -> pl.LazyFrame:
         """Each segment's best row, or a row of nulls."""
-        table = counts(keys)
-        if model is not None:
-            table = table.with_columns(model=pl.lit(model))
-        table = self._with_best(table, keys)
+        table = self._with_best(counts, keys)
         is_best = pl.col(_BEST)
         is_first = pl.col("threshold") == pl.col("threshold").first()  # keeps every segment
         if all(map(self.shown.is_rowwise, self.shown.entries)):

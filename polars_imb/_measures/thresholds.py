@@ -13,10 +13,10 @@ from polars_imb._counts.sums import row_sums
 from polars_imb._counts.tally import Recipe, Tally, height_of, tally_each
 from polars_imb._formulas.parameters import Options
 from polars_imb._formulas.selection import Metrics, Selection, amount_metrics, sums_read
-from polars_imb._inputs.columns import Column
+from polars_imb._inputs.columns import Column, Columns, Label
 from polars_imb._inputs.models import Models, Reading
 from polars_imb._inputs.query import Keys, Query
-from polars_imb._inputs.task import BINARY_KINDS
+from polars_imb._inputs.task import BINARY_KINDS, Task
 
 FIXED = ("threshold", "tp", "fp", "fn", "tn")
 DEFAULT_METRICS = ("precision", "recall", "specificity", "f1")
@@ -39,6 +39,24 @@ def select_metrics(
     )
     default = [*DEFAULT_METRICS, *amount_metrics(amount)]
     return selection.with_metrics(default if metrics is None else metrics, fixed=FIXED)
+
+
+def score_models(
+    query: Query[Any],
+    y_true: Column,
+    y_score: Columns,
+    positive: Label | None,
+    labels: Iterable[Label] | None,
+    ignore_nulls: bool,
+    weight: Column | None,
+    amount: Column | None,
+) -> Models:
+    task = Task.of(
+        positive=positive, labels=labels, ignore_nulls=ignore_nulls, shows_thresholds=True
+    )
+    return Models.of(
+        query, task, "y_score", {"y_score": y_score}, y_true=y_true, weight=weight, amount=amount
+    )
 
 
 def counts_at(

@@ -1,21 +1,23 @@
 """The best threshold of each segment."""
 
 from collections.abc import Iterable
-from dataclasses import replace
-from functools import partial
 
 import polars as pl
 
 from polars_imb._formulas.parameters import Options
 from polars_imb._formulas.selection import Metrics
 from polars_imb._inputs.columns import Column, Columns, Frame, Label
-from polars_imb._inputs.models import Models, Reading
+from polars_imb._inputs.models import Reading
 from polars_imb._inputs.query import Query
-from polars_imb._inputs.task import Task
 from polars_imb._inputs.weights import WeightKind
 from polars_imb._measures.scores import Result, when_collected
 from polars_imb._measures.search import Search
-from polars_imb._measures.thresholds import CountsAt, counts_at, counts_at_positives, select_metrics
+from polars_imb._measures.thresholds import (
+    counts_at,
+    counts_at_positives,
+    score_models,
+    select_metrics,
+)
 
 
 def best_threshold(
@@ -82,27 +84,14 @@ def best_threshold(
         alpha, beta, zero_division=zero_division, level=level, weight_kind=weight_kind
     )
     selection = select_metrics(query, metrics, options, weight, amount)
-    task = Task.of(
-        positive=positive, labels=labels, ignore_nulls=ignore_nulls, shows_thresholds=True
-    )
-    models = Models.of(
-        query, task, "y_score", {"y_score": y_score}, y_true=y_true, weight=weight, amount=amount
-    )
-    if models.names is not None:
-        selection = replace(selection, given={**selection.given, "model": pl.String()})
-    search = Search.of(selection, maximize, minimize, where)
-
-    def tabulate(counts: list[CountsAt], height: int | None) -> Result:
-        names = [None] if models.names is None else models.names.to_list()
-        tables = [
-            query.each_level(partial(search.best_rows, each, name))
-            for each, name in zip(counts, names, strict=True)
-        ]
-        return Result(query.stack(models.names, tables), height)
+    models = score_models(query, y_true, y_score, positive, labels, ignore_nulls, weight, amount)
+    search = Search.of(models, selection, maximize, minimize, where)
 
     def at_positives(reading: Reading) -> Result:
-        return tabulate(*counts_at_positives(reading, search.everything, query.levels))
+        counts, height = counts_at_positives(reading, search.everything, query.levels)
+        return Result(search.each_model(counts, search.best_rows), height)
 
     if thresholds is None and search.is_at_a_positive:
         return when_collected(query, models.read_together(), at_positives)
-    return query.finish(*tabulate(*counts_at(models, search.everything, thresholds)))
+    counts, height = counts_at(models, search.everything, thresholds)
+    return query.finish(search.each_model(counts, search.best_rows), height)

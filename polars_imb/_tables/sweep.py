@@ -8,11 +8,9 @@ import polars as pl
 from polars_imb._formulas.parameters import Options
 from polars_imb._formulas.selection import Metrics, Selection
 from polars_imb._inputs.columns import Column, Columns, Frame, Label
-from polars_imb._inputs.models import Models
 from polars_imb._inputs.query import Keys, Query
-from polars_imb._inputs.task import Task
 from polars_imb._inputs.weights import WeightKind
-from polars_imb._measures.thresholds import FIXED, CountsAt, counts_at, select_metrics
+from polars_imb._measures.thresholds import FIXED, CountsAt, counts_at, score_models, select_metrics
 
 
 def sweep(
@@ -96,12 +94,7 @@ def sweep(
         alpha, beta, zero_division=zero_division, level=level, weight_kind=weight_kind
     )
     selection = select_metrics(query, metrics, options, weight, amount)
-    task = Task.of(
-        positive=positive, labels=labels, ignore_nulls=ignore_nulls, shows_thresholds=True
-    )
-    models = Models.of(
-        query, task, "y_score", {"y_score": y_score}, y_true=y_true, weight=weight, amount=amount
-    )
+    models = score_models(query, y_true, y_score, positive, labels, ignore_nulls, weight, amount)
     counts, height = counts_at(models, selection, thresholds)
     tables = [query.each_level(partial(_swept, each, selection)) for each in counts]
     return query.finish(query.stack(models.names, tables), height)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import polars as pl
@@ -11,11 +10,9 @@ import polars as pl
 from polars_imb._formulas.parameters import Options
 from polars_imb._formulas.selection import is_aliased
 from polars_imb._inputs.columns import name_of
-from polars_imb._inputs.models import Models
 from polars_imb._inputs.query import Keys, Query, join_segments
-from polars_imb._inputs.task import Task
 from polars_imb._measures.search import Search
-from polars_imb._measures.thresholds import FIXED, CountsAt, counts_at, select_metrics
+from polars_imb._measures.thresholds import FIXED, counts_at, score_models, select_metrics
 from polars_imb._polars import collect
 from polars_imb._tables.best_threshold import best_threshold
 from polars_imb.plot.arguments import amount_shares, with_arguments_of
@@ -48,28 +45,17 @@ def _searched(arguments: dict[str, Any]) -> tuple[pl.DataFrame, Search]:
     if metrics is None:
         metrics = [*DEFAULT_METRICS, *amount_shares(arguments)]
     selection = select_metrics(query, metrics, options, **given("weight", "amount"))
-    task = Task.of(**given("positive", "labels", "ignore_nulls"), shows_thresholds=True)
-    models = Models.of(
-        query, task, "y_score", given("y_score"), **given("y_true", "weight", "amount")
-    )
-    if models.names is not None:
-        selection = replace(selection, given={**selection.given, "model": pl.String()})
-    search = Search.of(selection, **given("maximize", "minimize", "where"))
+    columns = given("y_true", "y_score", "positive", "labels", "ignore_nulls", "weight", "amount")
+    models = score_models(query, **columns)
+    search = Search.of(models, selection, **given("maximize", "minimize", "where"))
     counts, height = counts_at(models, search.everything, arguments["thresholds"])
 
-    def tabulate(counts: CountsAt, model: str | None, keys: Keys) -> pl.LazyFrame:
-        held = collect(counts(keys), height).lazy()  # swept once, to search and to draw
-        best = search.best_rows(lambda _: held, model, keys)
-        table = join_segments(held, best.select(*keys, pl.col("threshold").alias(_BEST)), keys)
-        table = table if model is None else table.with_columns(model=pl.lit(model))
-        return search.shown.per_row(table, keys, *FIXED, _BEST)
+    def tabulate(counts: pl.LazyFrame, keys: Keys) -> pl.LazyFrame:
+        held = collect(counts, height).lazy()  # swept once, to search and to draw
+        best = search.best_rows(held, keys).select(*keys, pl.col("threshold").alias(_BEST))
+        return search.shown.per_row(join_segments(held, best, keys), keys, *FIXED, _BEST)
 
-    names = [None] if models.names is None else models.names.to_list()
-    tables = [
-        query.each_level(partial(tabulate, each, name))
-        for each, name in zip(counts, names, strict=True)
-    ]
-    return query.finish(query.stack(models.names, tables), height), search
+    return query.finish(search.each_model(counts, tabulate), height), search
 
 
 def _points(drawing: Drawing, goal: str) -> pl.DataFrame:

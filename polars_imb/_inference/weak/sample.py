@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from threading import Lock
 from typing import Any, TypeAlias
 
@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from tqdm import tqdm
 
-from polars_imb._counts.batches import BATCH_ROWS, Reader
+from polars_imb._counts.batches import Reader
 from polars_imb._counts.tally import Recipe
 from polars_imb._formulas.metric import Metric
 from polars_imb._inference.weak.features import Array, Feature, Segment
@@ -19,14 +19,12 @@ from polars_imb._inference.weak.profile import Profile
 from polars_imb._inputs.models import Reading
 from polars_imb._inputs.query import in_order, join_segments, per_segment
 from polars_imb._inputs.rows import Rows, quadrants
-from polars_imb._inputs.source import Part, Source
+from polars_imb._inputs.source import Source
 from polars_imb._inputs.weights import WeightKind
-from polars_imb._polars import collect, stream
+from polars_imb._polars import collect
 
 #: The codes of more judged rows than fit in this are not kept, but read again for each count.
 MAX_HELD_BYTES = 2**26
-#: How many values, rows times columns, a lazy source gives at a time.
-BATCH_VALUES = 2**22
 _CHUNK_ROWS = 2**17  # few enough to stay in the processor's cache
 
 #: Features whose conditions are tried together.
@@ -42,26 +40,6 @@ def progress(title: str, total: int | None, unit: str = "row") -> "tqdm[Any]":
     return tqdm(
         total=total, desc=desc, unit=unit, unit_scale=True, delay=2, disable=None, leave=False
     )
-
-
-def _reader(source: Source) -> Reader:
-    """A reader whose batches shrink as the columns grow in number, so that memory does not."""
-    if source.height is not None:
-        return Reader(source)
-    height = max(BATCH_VALUES // len(source.plan.collect_schema()), 1)
-    start = collect(source.plan.head(height + 1), None)
-    if start.height <= height:
-        return Reader(Source.holding(start))
-
-    def in_turn(
-        work: Callable[[pl.LazyFrame], Part], add: Callable[[Sequence[Part]], Part]
-    ) -> Part:
-        total = work(source.plan.clear())
-        for batch in stream(source.plan, height):
-            total = add([total, work(batch.lazy())])
-        return total
-
-    return Reader(replace(source, spread=in_turn))
 
 
 def outcomes(rows: Rows, metric: Metric) -> tuple[pl.Expr, pl.Expr]:
@@ -114,7 +92,7 @@ class Sample:
     def __init__(
         self, reading: Reading, roles: Sequence[str], metric: Metric, kind: WeightKind | None
     ) -> None:
-        self.reading, self._reader, self._kind = reading, _reader(reading.source), kind
+        self.reading, self._reader, self._kind = reading, Reader(reading.source), kind
         rows = reading.rows
         is_judged, self._is_error = outcomes(rows, metric)
         self._is_counted = pl.lit(True) if rows.counted is None else rows.counted
@@ -145,7 +123,7 @@ class Sample:
 
         pool = ThreadPoolExecutor(pl.thread_pool_size())
         with pool, progress("reading", self.reading.source.height) as bar:
-            cells, profiles, height = self._reader.read(count, add, BATCH_ROWS)
+            cells, profiles, height = self._reader.read(count, add, height=0)
         groups = in_order(per_segment(recipe.check(cells).cells, keys, pl.len()), keys)
         groups = groups.with_row_index("group").select(*keys, pl.col("group").cast(pl.UInt32))
         features = [profile.feature(i) for profile, i in zip(profiles, sources, strict=True)]
@@ -171,7 +149,7 @@ class Sample:
             bar.update(batch.height)
 
         with progress("reading again", self.reading.source.height) as bar:
-            self._reader.read(encode, lambda _: None, BATCH_ROWS)
+            self._reader.read(encode, lambda _: None, height=0)
 
     def held(self) -> list[Chunk]:
         """All the judged rows, in memory."""
