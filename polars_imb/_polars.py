@@ -50,7 +50,7 @@ def float_sum(values: pl.Expr, is_above_zero: pl.Expr) -> pl.Expr:
 def fails_on(message: pl.Expr) -> pl.Expr:
     """True where the message is null. Any text fails the query, with an error that quotes it."""
     # No text fits an Enum without categories. This is how a plan raises with no Python callback.
-    return message.alias("polars_imb check").cast(pl.Enum([])).is_null()
+    return message.cast(pl.Enum([])).is_null()
 
 
 def with_dtypes(
@@ -70,7 +70,8 @@ def own_scan(frame: pl.LazyFrame, column: pl.Expr, branch: int) -> pl.LazyFrame:
 
     Where branches start alike, Polars holds their common rows in memory.
     """
-    return frame.filter(column.is_null() != branch + 2)  # always true
+    # A Boolean is 0 or 1, and so never equals a number from 2 up: the filter keeps every row.
+    return frame.filter(column.is_null() != branch + 2)
 
 
 def collect(plan: pl.LazyFrame | pl.DataFrame, height: int | None) -> pl.DataFrame:
@@ -91,7 +92,7 @@ def stream(plan: pl.LazyFrame, height: int) -> Iterator[pl.DataFrame]:
     return plan.collect_batches(chunk_size=height, maintain_order=False)
 
 
-class _LazyFaultError(pl.exceptions.InvalidOperationError, ValueError):
+class DataError(pl.exceptions.InvalidOperationError, ValueError):
     """Bad data in a deferred call, raised as Polars raises it in a native plan."""
 
 
@@ -102,6 +103,6 @@ def defer(compute: Callable[[], pl.DataFrame], schema: pl.Schema) -> pl.LazyFram
         try:
             return compute()
         except ValueError as error:
-            raise _LazyFaultError(*error.args) from error
+            raise DataError(*error.args) from error
 
     return pl.defer(run, schema=schema)

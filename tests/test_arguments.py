@@ -271,3 +271,43 @@ print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
     peak = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True).stdout
     assert int(peak) < 500_000  # kB
+
+
+def test_a_threshold_table_is_never_matched_wrongly(run):
+    def counts(data, threshold):
+        return run(imb.summary, data, "y", "s", threshold=threshold, metrics="flagged")[0, 1]
+
+    computed = imb.best_threshold(SCORES, "y", "s", group_by=pl.col("s") > 5, overall=True)
+    with pytest.raises(TypeError, match=r"key 's' is Boolean.*same group_by"):
+        counts(SCORES, computed)
+    by_name = pl.DataFrame({"model": ["s", "v"], "threshold": [8, 0]})
+    assert counts(SCORES.with_columns(model=pl.lit("v")), by_name) == 2
+    by_phone = pl.DataFrame({"threshold": [8, 3], "model": ["a", "b"]})
+    assert counts(SCORES.rename({"g": "model"}), by_phone) == 3
+
+
+def test_all_models_get_the_same_draw_of_a_shared_argument(run):
+    data = {"y": np.arange(300) % 2, "a": np.arange(300) % 2, "b": np.arange(300) % 2}
+    result = run(imb.confusion, data, pl.col("y").shuffle(), ["a", "b"])
+    assert_frame_equal(*result.partition_by("model", include_key=False))
+
+
+def test_an_average_cannot_hide_a_gap_between_segments(run):
+    gap = (pl.col("f1") - pl.col("f1").mean()).alias("gap")
+    with pytest.raises(ValueError, match="each segment has one row"):
+        imb.summary(run.frame(SCORES), "y", "y", group_by="g", average="macro", metrics=[gap])
+    with pytest.raises(ValueError, match="must name each column"):
+        imb.best_threshold(SCORES, "y", "s", where=(pl.nth(2) > 0) & (pl.col("tp") > 0))
+
+
+def test_float16_scores_reach_a_threshold_as_in_polars(run):
+    data = {"y": [1, 0], "s": pl.Series([0.1, 0.05], dtype=pl.Float16)}
+    assert run(imb.summary, data, "y", "s", threshold=0.1, metrics="tp")[0, 1] == 1
+    assert run(imb.sweep, data, "y", "s", thresholds=[0.1])[0, 1] == 1
+    assert run(imb.best_threshold, data, "y", "s")["f1"].item() == 1
+    assert run(imb.calibration, data, "y", "s", bins=[0, 0.1, 1])["count"].to_list() == [1, 1]
+
+
+def test_amounts_that_cancel_have_no_share(run):
+    data = {"y": 1, "p": [1, 1, 0], "a": [0.1, 0.2, -0.3]}
+    assert run(imb.summary, data, "y", "p", amount="a")["amount_recall"].item() is None

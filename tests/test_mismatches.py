@@ -43,7 +43,9 @@ def test_classes_that_are_numbered_differently(run, y, p, arguments):
 @pytest.mark.parametrize(("offset", "sentence"), [(1, "do not match"), (5, "no label in common")])
 def test_many_classes_that_are_numbered_differently(run, offset, sentence):
     p = pl.Series([0, 1, 2] * 10)
-    run.fails(sentence, imb.report, {"y": p + offset, "p": p}, "y", "p")
+    data = {"y": p + offset, "p": p, "w": 1 / 30}
+    run.fails(sentence, imb.report, data, "y", "p")
+    run.fails(sentence, imb.summary, data, "y", "p", weight="w", positive=1)
 
 
 @pytest.mark.parametrize(

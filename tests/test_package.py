@@ -50,11 +50,8 @@ def test_a_missing_extra_says_what_to_install(module, code, extra):
 def test_every_formula_is_exported_and_has_a_row_in_the_docs():
     table = (ROOT / "docs" / "metrics.md").read_text(encoding="utf-8")
     for name, metric in METRICS.items():
-        has_only_rows = (
-            not {"threshold", "tp_amount", "fp_amount", "fn_amount", "tn_amount"} & metric.reads
-        )
-        if has_only_rows and not metric.is_bound and metric.kind != "multiclass":
-            assert name in imb.__all__
+        needs_more = metric.per_class and any("_" in n or n == "threshold" for n in metric.reads)
+        assert name in imb.__all__ or needs_more or metric.is_bound or metric.kind == "multiclass"
         assert metric.is_bound or f"\n| `{name}` |" in table
 
 

@@ -126,3 +126,21 @@ def test_adjusting_the_prior_undoes_down_sampling(run):
         imb.adjust_prior("s", trained=0.5, actual=1)
     with pytest.raises(pl.exceptions.PolarsError, match="not above 0 and below 1"):
         run.select(data, imb.adjust_prior("s", trained=0.5, actual="s"))
+
+
+def test_no_threshold_may_be_allowed(run):
+    data = {"y": [0, 1], "s": [0.9, 0.1]}
+    exprs = imb.recall_at_fpr("y", "s", fpr=0.1), imb.recall_at_precision("y", "s", precision=0.9)
+    assert run.select(data, *exprs).row(0) == (0, 0)
+
+
+def test_gains_keep_large_integers_apart(run):
+    data = {"y": [1, 0], "s": [2**60 + 1, 2**60]}
+    assert run(imb.gains, data, "y", "s", top=[1])["precision"].item() == 1
+
+
+def test_an_average_of_scores_runs_over_labels_and_sums_counts(run):
+    data = {"y": [0, 1, 2], "a": [1, 0, 0], "b": [0, 1, 0], "c": [1, 1, 0]}
+    arguments = {"average": "macro", "labels": [0, 1], "metrics": ["roc_auc", "negatives"]}
+    result = run(imb.ranking, data, "y", dict(enumerate("abc")), **arguments)
+    assert result.row(0) == (3, 1, 4)

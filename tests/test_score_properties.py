@@ -34,7 +34,7 @@ parameters = st.fixed_dictionaries(
 
 @st.composite
 def frames(draw, probabilities=False, min_size=0):
-    dtypes = [pl.Float64, pl.Float32] + ([] if probabilities else [pl.Int16, pl.UInt64])
+    dtypes = [pl.Float64, pl.Float32, pl.Float16] + ([] if probabilities else [pl.Int16, pl.UInt64])
     dtype = draw(st.sampled_from(dtypes))
     scores = [0.0, 0.125, 0.25, 0.5, 0.75, 1.0] + ([] if probabilities else [-0.0, -math.inf, 9.0])
     score = st.sampled_from(scores) if dtype.is_float() else st.integers(0, 9)

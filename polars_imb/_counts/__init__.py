@@ -1,1 +1,1 @@
-"""Step 3: rows become counts, which is the only work that grows with the rows."""
+"""Rows become counts, which is the only work that grows with the rows."""

@@ -11,7 +11,7 @@ import polars as pl
 
 from polars_imb._inputs.columns import Input
 from polars_imb._inputs.faults import only
-from polars_imb._inputs.rows import Rows, threshold_dtype
+from polars_imb._inputs.rows import Rows, as_threshold, threshold_dtype
 from polars_imb._polars import bin_index
 
 
@@ -38,14 +38,15 @@ class Grid:
 
     @classmethod
     def of(cls, score: Input, thresholds: Iterable[float]) -> "Grid":
-        given = pl.Series("threshold", thresholds, dtype=threshold_dtype(score)).unique().sort()
+        given = as_threshold(pl.Series("threshold", thresholds, pl.Float64), score).unique().sort()
         ends = pl.Series([-math.inf, math.inf, math.nan], dtype=given.dtype)  # NaN sorts last
         return cls(given, pl.concat([given, ends]).unique().sort())
 
     @classmethod
     def of_edges(cls, score: Input, edges: Iterable[float]) -> "Grid":
         """For probabilities. The last bin holds 1, and a score above 1 stays above it."""
-        above_one = 1 + (2**-23 if score.dtype == pl.Float32 else 2**-52)
+        bits = 10 if score.dtype == pl.Float16 else 23 if score.dtype == pl.Float32 else 52
+        above_one = 1 + 2.0**-bits
         return cls.of(score, [*(edge for edge in edges if edge < 1), above_one])
 
     def index(self, score: pl.Expr) -> pl.Expr:
@@ -58,7 +59,7 @@ class Grid:
 def bin_between(score: Input, edges: Sequence[float]) -> pl.Expr:
     """Each probability's bin, from 0. The edges are rounded to the scores' float type."""
     dtype = threshold_dtype(score)
-    inner = pl.lit(pl.Series(edges[1:-1], dtype=dtype))
+    inner = pl.lit(as_threshold(pl.Series(edges[1:-1], dtype=pl.Float64), score))
     return inner.search_sorted(score.values.cast(dtype), "right").cast(pl.Int64)
 
 

@@ -4,14 +4,16 @@ The first read tallies and checks the rows, and keeps the rare class. The second
 other class between those scores. Both add up over batches, on threads or on a cluster.
 """
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from typing import TYPE_CHECKING
 
 import polars as pl
 
-from polars_imb._counts.anchors import Anchors, Slots
 from polars_imb._counts.batches import Reader
 from polars_imb._counts.curve import Curve, row_parts
 from polars_imb._counts.tally import Recipe, Tally
@@ -20,6 +22,9 @@ from polars_imb._inputs.models import Reading
 from polars_imb._inputs.query import Keys, in_order, per_segment
 from polars_imb._inputs.rows import threshold_dtype
 from polars_imb._polars import collect
+
+if TYPE_CHECKING:
+    from polars_imb._counts.anchors import Anchors, Slots
 
 _TOP = "highest:counted"
 
@@ -61,10 +66,13 @@ def curves_in_batches(
     if not request.levels:
         return [(tally, []) for tally in tallies]
 
-    sides = [_anchor_side(*pair) for pair in zip(tallies, surveys, strict=True)]
-    kept = [found.kept.get(side, []) for found, side in zip(surveys, sides, strict=True)]
+    anchored = [_anchors_are_positives(*pair) for pair in zip(tallies, surveys, strict=True)]
+    kept = [
+        found.kept.get(is_positive, [])
+        for found, is_positive in zip(surveys, anchored, strict=True)
+    ]
     if not all(kept):  # the rows came sorted by class
-        kept = reader.read(partial(_keep, shape, sides, request), _add_lists)
+        kept = reader.read(partial(_keep, shape, anchored, request), _add_lists)
     own_rows = [pl.concat(parts) for parts in kept]
     del surveys, kept
     anchors = [
@@ -73,7 +81,9 @@ def curves_in_batches(
     ]
     # Searching the anchors in a batch much shorter than they are would cost more than sorting it.
     height = max(levels[0].size // 2 for levels in anchors)
-    others = reader.read(partial(_count_others, shape, sides, anchors, request), _add_slots, height)
+    others = reader.read(
+        partial(_count_others, shape, anchored, anchors, request), _add_slots, height
+    )
 
     results = []
     for model, tally in enumerate(tallies):
@@ -81,9 +91,14 @@ def curves_in_batches(
         curves = []
         for each, other in zip(anchors[model], others[model], strict=True):
             own = each.count(own_rows[model], sums)
-            curves.append(each.curve(*((own, other) if sides[model] else (other, own)), dtype))
+            curves.append(each.curve(*((own, other) if anchored[model] else (other, own)), dtype))
         results.append((tally, curves))
     return results
+
+
+def tally_in_batches(reading: Reading, recipe: Callable[[Reading], Recipe]) -> list[Tally]:
+    """Each model's Tally from one read, at once."""
+    return [tally for tally, _ in curves_in_batches(reading, recipe, Request([]))]
 
 
 def _with_top(recipe: Recipe, request: Request) -> Recipe:
@@ -92,14 +107,14 @@ def _with_top(recipe: Recipe, request: Request) -> Recipe:
     return replace(recipe, sums={**recipe.sums, _TOP: top}) if request.has_top else recipe
 
 
-def _class_rows(reading: Reading, side: bool, request: Request) -> pl.DataFrame:
+def _class_rows(reading: Reading, is_positive: bool, request: Request) -> pl.DataFrame:
     """The keys, `score` and sums of the rows of one class that count."""
     rows, source = reading.rows, reading.source
     score = rows.score.values
     if rows.score.dtype == pl.Int128:  # NumPy has no such type, and the checks refuse an overflow
         score = score.cast(pl.Int64, strict=False)
     picked = source.plan.filter(
-        among(rows.is_positive if side else ~rows.is_positive, rows.counted)
+        among(rows.is_positive if is_positive else ~rows.is_positive, rows.counted)
     )
     columns = picked.with_columns(score=score, **row_parts(rows, request.sums))
     return collect(columns.select(*reading.keys, "score", *row_parts(rows, request.sums)), 0)
@@ -125,16 +140,16 @@ def _add_surveys(recipes: Sequence[Recipe], parts: Sequence[list[_Survey]]) -> l
         _Survey(
             recipe.add([survey.cells for survey in surveys]),
             {
-                side: [rows for survey in surveys for rows in survey.kept[side]]
-                for side in (True, False)
-                if all(side in survey.kept for survey in surveys)
+                is_positive: [rows for survey in surveys for rows in survey.kept[is_positive]]
+                for is_positive in (True, False)
+                if all(is_positive in survey.kept for survey in surveys)
             },
         )
         for recipe, *surveys in zip(recipes, *parts, strict=True)
     ]
 
 
-def _anchor_side(tally: Tally, survey: _Survey) -> bool:
+def _anchors_are_positives(tally: Tally, survey: _Survey) -> bool:
     """Whether the positives' scores are the anchors."""
     if survey.kept:
         return next(iter(survey.kept))
@@ -143,10 +158,13 @@ def _anchor_side(tally: Tally, survey: _Survey) -> bool:
 
 
 def _keep(
-    shape: Reading, sides: Sequence[bool], request: Request, batch: pl.DataFrame
+    shape: Reading, anchored: Sequence[bool], request: Request, batch: pl.DataFrame
 ) -> list[list[pl.DataFrame]]:
     reading = shape.holding(batch)
-    return [[_class_rows(reading.only(model), side, request)] for model, side in enumerate(sides)]
+    return [
+        [_class_rows(reading.only(model), is_positive, request)]
+        for model, is_positive in enumerate(anchored)
+    ]
 
 
 def _add_lists(parts: Sequence[list[list[pl.DataFrame]]]) -> list[list[pl.DataFrame]]:
@@ -154,6 +172,8 @@ def _add_lists(parts: Sequence[list[list[pl.DataFrame]]]) -> list[list[pl.DataFr
 
 
 def _anchors(rows: pl.DataFrame, tally: Tally, keys: Keys, request: Request) -> Anchors:
+    from polars_imb._counts.anchors import Anchors  # NumPy loads only when it is needed
+
     cells, height = tally.cells.filter(pl.col("count") > 0), tally.source.height
     rows = rows.select(*keys, "score")
     if request.has_top:
@@ -165,15 +185,15 @@ def _anchors(rows: pl.DataFrame, tally: Tally, keys: Keys, request: Request) -> 
 
 def _count_others(
     shape: Reading,
-    sides: Sequence[bool],
+    anchored: Sequence[bool],
     anchors: Sequence[Sequence[Anchors]],
     request: Request,
     batch: pl.DataFrame,
 ) -> list[list[Slots]]:
     counted = []
-    for model, side in enumerate(sides):
+    for model, is_positive in enumerate(anchored):
         reading = shape.holding(batch).only(model)
-        rows = _class_rows(reading, not side, request)
+        rows = _class_rows(reading, not is_positive, request)
         sums = list(row_parts(reading.rows, request.sums))
         counted.append([each.count(rows, sums) for each in anchors[model]])
     return counted

@@ -22,7 +22,8 @@ def count_bits(
     others_are_faults: bool,
 ) -> pl.LazyFrame | pl.DataFrame | None:
     """The cells of 0s and 1s; or None if other labels occur, or in a lazy plan might."""
-    if not others_are_faults if height is None else height < MIN_ROWS:
+    is_open = others_are_faults if height is None else height >= MIN_ROWS
+    if not is_open:
         return None
     bits = {}
     for source in labels:

@@ -41,7 +41,7 @@ def _at_every_score(get: Getter) -> dict[str, pl.Expr]:
     return {"threshold": scores, "tp": tp, "is_end": _ends_tie(scores)}
 
 
-def _round_some_scores(get: Getter, picked: pl.Expr) -> dict[str, pl.Expr]:
+def _around_scores(get: Getter, picked: pl.Expr) -> dict[str, pl.Expr]:
     """A point just above each picked score, one through it, and a last one for all rows."""
     picked = picked.filter(_ends_tie(picked))
 
@@ -74,7 +74,7 @@ def point_list(rows: Rows) -> pl.Expr:
     columns = {"score": rows.score.values, "is_positive": rows.is_positive, **row_parts(rows, ())}
     columns = {name: only(values, rows.counted) for name, values in columns.items()}
     if rows.weight is None:
-        points = _round_some_scores(element, element("hits").explode())
+        points = _around_scores(element, element("hits").explode())
         lists = pl.list(struct(_sorted_lists(**columns)))
         packed = lists.list.eval(pl.struct(tp=points["tp"], fp=points["flagged"]))
         return packed.list.eval(pl.element().struct.with_fields(fp=pl.field("fp") - pl.field("tp")))
@@ -101,7 +101,7 @@ def sorted_curve(
     rows, plan = reading.rows, reading.source.plan
     if rows.counted is not None:
         plan = plan.filter(rows.counted)
-    parts, score = row_parts(rows, sums), rows.score.cast(threshold_dtype(rows.score))
+    parts, score = row_parts(rows, sums), rows.score
     plan = plan.select(*keys, score=score.values, is_positive=rows.is_positive, **parts)
     if parts:  # a frame sorts much faster than a list does
         table, points = plan.sort("score", descending=True), _running_sums(pl.col, list(parts))
@@ -110,9 +110,11 @@ def sorted_curve(
         points = _at_every_score(pl.col)
         if pick is not None:
             table = table.with_columns(picked=pl.col("scores").list.eval(pick(pl.element())))
-            points = _round_some_scores(pl.col, pl.col("picked").explode())
+            points = _around_scores(pl.col, pl.col("picked").explode())
+    dtype = threshold_dtype(score)
+    points["threshold"] = points["threshold"].cast(dtype)
     origin = {name: pl.lit(0, pl.Int64) for name in points}
-    origin |= {"threshold": pl.lit(math.inf, score.dtype), "is_end": pl.lit(True)}
+    origin |= {"threshold": pl.lit(math.inf, dtype), "is_end": pl.lit(True)}
     is_numbered = not parts and pick is None  # then a point's number is its `flagged`
     table = _after_origin(table, keys, {n: (origin[n], points[n]) for n in points}, is_numbered)
     if "is_end" in points:

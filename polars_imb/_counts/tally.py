@@ -92,7 +92,11 @@ def _checks(
     for rows in models:
         faults += rows.faults(counted, from_cells, _COUNT.sum())
         if rows.can_slip:
-            faults += frame_slips(rows.labelling, counted, _COUNT.sum())
+            size = _COUNT.sum()
+            if rows.weight and rows.has_float_counts and "y_pred" in rows.inputs:
+                # Weights that were scaled to sum to 1 do not tell how many rows there are.
+                size = pl.max_horizontal(size, from_cells(rows.weight.source, "rows"))
+            faults += frame_slips(rows.labelling, counted, size)
     return faults, evidence
 
 

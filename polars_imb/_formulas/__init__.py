@@ -1,4 +1,4 @@
-"""Step 2: every metric's formula, once. Importing a module of formulas registers them."""
+"""Every metric's formula, once. Importing a module of formulas registers them."""
 
 from polars_imb._formulas import all_classes, one_class, order, probabilities
 

@@ -82,7 +82,8 @@ class Metric:
         """This metric, under a call's options and with parameters of its own."""
         accepted = _defaults(self.formula)
         if "zero_division" in parameters and self.kind not in ("curve", "probability"):
-            options = replace(options, zero_division=parameters.pop("zero_division"))
+            given = replace(options, zero_division=parameters.pop("zero_division")).zero_division
+            options = replace(options, zero_division=None if given is None else int(given))
         for name in parameters.keys() - accepted.keys():
             takes = ", ".join(accepted) or "none"
             raise TypeError(f"{self.name} has no parameter {name!r}; it takes {takes}")

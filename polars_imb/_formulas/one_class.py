@@ -149,7 +149,8 @@ def lr_negative(c: Counts) -> pl.Expr:
 def amount_recall(c: Counts) -> pl.Expr:
     # Refunds can make the whole negative, and a share of that is still defined.
     found, whole = c.get("tp_amount"), c.total("tp_amount", "fn_amount")
-    return c.ratio(found * whole.sign(), whole.abs())
+    is_zero = whole.abs() <= 1e-12 * found.abs()  # they cancel, up to rounding
+    return c.ratio(found * whole.sign(), whole.abs() * ~is_zero)
 
 
 @register("class", better="higher", range=(-math.inf, 1))

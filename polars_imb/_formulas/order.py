@@ -119,7 +119,7 @@ def partial_auc(t: Table, *, max_fpr: float, standardized: bool = True) -> pl.Ex
 )
 def recall_at_fpr(t: Table, *, fpr: float) -> pl.Expr:
     rate, recall = _rates(t)
-    return pl.when(rate <= fpr * (1 + _ROUNDING)).then(recall).max()
+    return (recall * (rate <= fpr * (1 + _ROUNDING))).max()
 
 
 @register("curve", better="higher")

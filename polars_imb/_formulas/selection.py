@@ -62,8 +62,9 @@ def metric(name: str, /, **parameters: Any) -> pl.Expr:
     """
     if name not in METRICS:
         raise ValueError(f"{name!r} is not a metric; {suggestion(str(name), METRICS)}")
-    own = dict(METRICS[name].given(Options(), **parameters).own_parameters)
-    return pl.col(call_name(name, {key: own.get(key, value) for key, value in parameters.items()}))
+    checked = METRICS[name].given(Options(), **parameters)
+    own = {"zero_division": checked.options.zero_division, **dict(checked.own_parameters)}
+    return pl.col(call_name(name, {key: own[key] for key in parameters}))
 
 
 def amount_metrics(amount: Column | None) -> list[str]:
@@ -85,6 +86,12 @@ def is_aliased(expr: pl.Expr) -> bool:
         return True
     inputs = expr.meta.pop()
     return len(inputs) == 1 and expr.meta.eq(inputs[0].alias(name_of(expr)))
+
+
+def _has_selector(expr: pl.Expr) -> bool:
+    inputs = expr.meta.pop()
+    is_selector = expr.meta.is_column_selection() and not expr.meta.is_column()
+    return any(map(_has_selector, inputs)) if inputs else is_selector
 
 
 def _finite_or_null(inputs: dict[str, Input]) -> pl.Expr:
@@ -155,7 +162,7 @@ class Selection:
             return replace(self, entries={**self.entries, name: None})
         if not isinstance(entry, pl.Expr):
             raise TypeError(f"{argument} takes metric names and expressions, not {entry!r}")
-        if entry.meta.has_multiple_outputs() and not entry.meta.root_names():
+        if _has_selector(entry):
             raise ValueError(f"an expression in {argument} must name each column that it reads")
         for root in entry.meta.root_names():
             if not self._is_given(root):

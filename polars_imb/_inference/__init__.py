@@ -1,4 +1,4 @@
-"""Step 5: counts become bounds and p-values.
+"""Counts become bounds and p-values.
 
 A metric's noise is the sum of what its rows do to it. So each row, or cell of like rows, gets
 its `influence`: how far the metric moves for each unit of weight added there. Squares of

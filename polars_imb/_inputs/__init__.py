@@ -1,1 +1,1 @@
-"""Step 1: the arguments of a call become checked columns."""
+"""The arguments of a call become checked columns."""

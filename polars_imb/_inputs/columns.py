@@ -1,6 +1,6 @@
 """Column arguments, as expressions whose dtype is known."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import TypeAlias, TypeVar, cast
 
@@ -37,9 +37,10 @@ def to_expr(value: Column, argument: str) -> pl.Expr:
         return col(value)
     if isinstance(value, pl.Expr):
         return value.as_expr() if isinstance(value, cs.Selector) else value
+    is_of_names = isinstance(value, Mapping | Set)
+    advice = "give several in a list" if is_of_names else "put the values in a column of the frame"
     raise TypeError(
-        f"{argument} must be a column name or an expression, not {type(value).__name__}; "
-        "put the values in a column of the frame"
+        f"{argument} must be a column name or an expression, not {type(value).__name__}; {advice}"
     )
 
 
@@ -175,7 +176,10 @@ def resolve(frame: pl.LazyFrame, arguments: Mapping[str, pl.Expr]) -> dict[str, 
     for argument, expr in arguments.items():
         schema = frame.select(expr).collect_schema()
         if len(schema) != 1:
-            raise ValueError(f"{argument} must be one column, but it selects {schema.names()}")
+            raise ValueError(
+                f"{argument} must be one column, but it selects {schema.names()}; "
+                "give several models in a list"
+            )
         [(name, dtype)] = schema.items()
         inputs[argument] = Input(argument, name, dtype, expr)
     return inputs

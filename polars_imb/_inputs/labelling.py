@@ -141,8 +141,8 @@ class Labelling:
                     stray &= self.position(label, order).is_null()
                 message = (
                     f"{source} has fractional values, which are not labels; judge scores with "
-                    "metrics such as roc_auc or with sweep, or turn them into labels with "
-                    f"pl.col({source.name!r}) >= threshold"
+                    "metrics such as roc_auc, or pass threshold= if the function takes it, or "
+                    f"choose one with sweep and pass pl.col({source.name!r}) >= threshold"
                 )
                 faults.append(Fault(among(stray, counted).any(), message))
             elif self.dtype.is_float() and source.dtype.is_integer():

@@ -113,10 +113,10 @@ class Models:
             by_name = dict(zip(found, exprs, strict=True))
             columns += [(argument, by_name[name]) for name in names]
         inputs, flags = query.inputs(**shared), None
+        own = [query.inputs(**{argument: column})[argument] for argument, column in columns]
         if threshold is not None:
-            flags = Threshold.of(query, threshold, has_models=len(columns) > 1 or names is not None)
+            flags = Threshold.of(query, threshold, [source.name for source in own])
             inputs |= flags.inputs
-        own = (query.inputs(**{argument: column})[argument] for argument, column in columns)
         return cls(query, [Rows.of(task, {**inputs, role: source}) for source in own], names, flags)
 
     @classmethod
@@ -155,16 +155,15 @@ class Models:
 
         A lazy source may give each scan other rows, so each then has a role `fingerprint`.
         """
-        source, first = self.query.source, self.rows[0]
+        source, first = self.query.source, self.rows[0].inputs.values()
         if len(self.rows) == 1:
             return [self.read_together()]
-        if source.height is not None:  # the shared arguments are computed once, even a shuffle
+        # An argument such as a shuffle holds its rows anyway, and must be drawn only once.
+        if source.height is not None or not all(
+            source.is_rowwise(i.values, i.argument) for i in first
+        ):
             return self.read_together().held().each()
-        judged = [
-            first.inputs[role] for role in ("y_true", "weight", *_OWN_ROLES) if role in first.inputs
-        ]
-        # An argument such as a shuffle may rightly differ between two reads of the same rows.
-        columns = [(i.values, i.dtype) for i in judged if source.is_rowwise(i.values, i.argument)]
+        columns = [(i.values, i.dtype) for i in first]
         columns += [(self.query.key_struct, pl.Struct([]))] if self.query.keys else []
         proof = Input("fingerprint", "", pl.UInt64(), fingerprint(columns))
         readings = []
@@ -177,7 +176,7 @@ class Models:
         return readings
 
     def _read(self, source: Source, models: Sequence[Rows]) -> Reading:
-        columns = {role: source.values for role, source in models[0].roles}
+        columns = {role: i.values for role, i in models[0].roles}
         stored = []
         for index, rows in enumerate(models):
             own = {role: role + suffix(index) for role in _OWN_ROLES if role in rows.inputs}

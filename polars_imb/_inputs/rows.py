@@ -4,26 +4,29 @@ import math
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
 import polars as pl
 
 from polars_imb._inputs.columns import Input, is_number
-from polars_imb._inputs.faults import Fault, has_missing, missing_fault
+from polars_imb._inputs.faults import Fault, has_missing, missing_fault, sentence
 from polars_imb._inputs.labelling import Labelling
 from polars_imb._inputs.task import CLASS_KINDS, SCORE_KINDS, Task
 from polars_imb._inputs.weights import Weight
 
 QUADRANTS = ("tp", "fp", "fn", "tn")
+Thresholds = TypeVar("Thresholds", pl.Expr, pl.Series)
 
 #: What the checks need to know about a column, which a tally keeps when the rows are gone.
-Fact: TypeAlias = Literal["lowest", "highest", "missing"]
+Fact: TypeAlias = Literal["lowest", "highest", "missing", "rows"]
 Evidence: TypeAlias = Callable[[Input, Fact], pl.Expr]
 
 
 def from_rows(source: Input, fact: Fact) -> pl.Expr:
     if fact == "missing":
         return has_missing(source)
+    if fact == "rows":
+        return source.values.len().cast(pl.Int64)
     return source.values.min() if fact == "lowest" else source.values.max()
 
 
@@ -39,7 +42,7 @@ class Limit(NamedTuple):
 _FINITE = sys.float_info.max
 _LIMITS = (
     Limit("weight", 0, math.inf, "has negative values; weights must be 0 or more"),
-    Limit("amount", -_FINITE, _FINITE, "has an infinite value; amounts must be finite"),
+    Limit("amount", -1e150, 1e150, "has an infinite value, or one past 1e150; rescale it"),
     Limit(
         "score_sum",
         1 - 0.001 - 1e-9,
@@ -63,14 +66,20 @@ _INT64 = Limit("y_score", -(2.0**63), 2.0**63 - 1024, "has integers past Int64; 
 
 def to_score(source: Input) -> Input:
     score = source.numeric(pl.Float64(), what="scores")
-    if score.dtype == pl.Float16:
-        return score.cast(pl.Float32())
     return score.cast(pl.UInt8()) if score.dtype == pl.Boolean else score
 
 
 def threshold_dtype(score: Input) -> pl.DataType:
-    """Float32 0.7 reaches the threshold 0.7, but not once it is widened to Float64."""
     return pl.Float32() if score.dtype == pl.Float32 else pl.Float64()
+
+
+def as_threshold(values: Thresholds, score: Input) -> Thresholds:
+    """Thresholds, rounded to the scores' float type as Polars rounds a literal.
+
+    Float32 0.7 reaches the threshold 0.7, but not if that stays a Float64.
+    """
+    rounded = values.cast(score.dtype) if score.dtype.is_float() else values
+    return rounded.cast(threshold_dtype(score))
 
 
 @dataclass(frozen=True)
@@ -79,7 +88,8 @@ class Rows:
 
     The roles are `y_true`, `y_pred`, `y_score`, `threshold`, `weight`, `amount` and `cluster`.
     A missing value in any of them is a fault, or under `ignore_nulls` leaves the row out. Scores
-    have a `y_pred` too once a threshold has flagged them. Any other role is only carried along.
+    have a `y_pred` too once a threshold has flagged them. Other roles, such as a feature, may have
+    missing values.
     """
 
     labelling: Labelling
@@ -106,9 +116,8 @@ class Rows:
                     "and no metric of ordered classes"
                 )
             score = to_score(roles["y_score"])
-            roles["y_score"] = (
-                score.cast(threshold_dtype(score)) if task.shows_thresholds else score
-            )
+            is_exact = score.dtype.is_float() or not task.shows_thresholds
+            roles["y_score"] = score if is_exact else score.cast(pl.Float64())
         if "threshold" in roles:
             roles["threshold"] = roles["threshold"].numeric(pl.Float64(), what="thresholds")
         if "weight" in roles:
@@ -217,7 +226,7 @@ class Rows:
         faults = []
         if "unmatched" in self.inputs:
             message = evidence(self.inputs["unmatched"], "highest")
-            faults.append(Fault(message.is_not_null(), message))
+            faults.append(Fault(message.is_not_null(), sentence("", message)))
         if not self.task.ignore_nulls:
             faults += [missing_fault(i, evidence(i, "missing")) for i in self.required]
         for role, lowest, highest, complaint in self._limits():

@@ -26,14 +26,14 @@ def frame_slips(labelling: Labelling, counted: pl.Expr | None, size: pl.Expr) ->
     seen = [_seen(labelling, source, counted) for source in labelling.sources]
     classes = pl.concat(seen).unique().sort()
     slips = _absent_positive(labelling, classes, counted)
-    is_telling = pl.lit(True) if is_text(labelling.dtype) else size >= ENOUGH_ROWS
+    is_no_chance = pl.lit(True) if is_text(labelling.dtype) else size >= ENOUGH_ROWS
     if is_text(labelling.dtype):
         slips += _spelling(labelling, classes)
     elif len(seen) == 2:
         are_pairs = (seen[0].len() == 2) & (seen[1].len() == 2)
-        slips += _codes(labelling, counted, is_telling | are_pairs)
+        slips += _codes(labelling, counted, is_no_chance | are_pairs)
     if len(seen) == 2:
-        slips.append(_nothing_in_common(labelling, seen, classes, is_telling))
+        slips.append(_nothing_in_common(labelling, seen, classes, is_no_chance))
     return slips + _unscored(labelling, classes)
 
 
@@ -177,12 +177,10 @@ def _spelling(labelling: Labelling, classes: pl.Expr) -> list[Fault]:
     return [*slips, Fault(markers.len() > 0, message)]
 
 
-def _codes(labelling: Labelling, counted: pl.Expr | None, is_telling: pl.Expr) -> list[Fault]:
+def _codes(labelling: Labelling, counted: pl.Expr | None, is_no_chance: pl.Expr) -> list[Fault]:
     """Two numeric columns that number the same classes differently, as -1/+1 and 0/1 do."""
-    if labelling.task.positive == 1:  # 1 is the positive class under either numbering
-        return []
     if any(source.dtype == pl.Boolean for source in labelling.sources):
-        is_telling = pl.lit(True)  # a Boolean has no third class that chance could have left out
+        is_no_chance = pl.lit(True)  # a Boolean has no third class that chance could have left out
     declared = labelling.declared
     labels = [_masked(source, counted) for source in labelling.sources]
     ends = [(v.min().cast(pl.Float64), v.max().cast(pl.Float64)) for v in labels]
@@ -194,7 +192,9 @@ def _codes(labelling: Labelling, counted: pl.Expr | None, is_telling: pl.Expr) -
         )
         is_binary = their_high <= 1
         is_shifted = (low == 1) & (high == their_high + 1)
-        patterns.append(counts_from_zero & (is_binary | is_shifted))
+        # Of two classes, `positive=1` says that 1 is the same one in both columns.
+        differ = is_shifted & ~is_binary if labelling.task.positive == 1 else is_shifted | is_binary
+        patterns.append(counts_from_zero & differ)
     is_undeclared = pl.any_horizontal(
         ~_is_in(end, declared, pl.Float64()) for pair in ends for end in pair
     )
@@ -209,11 +209,11 @@ def _codes(labelling: Labelling, counted: pl.Expr | None, is_telling: pl.Expr) -
         ", so their labels do not match; map both to the same labels, or list all of them in "
         "labels=[...] if that is meant",
     )
-    return [Fault(pl.any_horizontal(patterns) & is_telling & is_undeclared, message)]
+    return [Fault(pl.any_horizontal(patterns) & is_no_chance & is_undeclared, message)]
 
 
 def _nothing_in_common(
-    labelling: Labelling, seen: list[pl.Expr], classes: pl.Expr, is_telling: pl.Expr
+    labelling: Labelling, seen: list[pl.Expr], classes: pl.Expr, is_no_chance: pl.Expr
 ) -> Fault:
     truth, prediction = (labels.len() for labels in seen)
     is_apart = (truth > 1) & (prediction > 1) & (classes.len() == truth + prediction)
@@ -222,7 +222,7 @@ def _nothing_in_common(
         f"{_columns(labelling)} have no label in common; map both to the same labels, "
         "or list all of them in labels=[...] if that is meant"
     )
-    return Fault(is_apart & is_telling & ~is_declared, message)
+    return Fault(is_apart & is_no_chance & ~is_declared, message)
 
 
 def _unscored(labelling: Labelling, classes: pl.Expr) -> list[Fault]:

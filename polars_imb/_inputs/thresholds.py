@@ -1,6 +1,7 @@
 """The `threshold=` argument, which turns scores into flags."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Real
@@ -11,7 +12,7 @@ import polars as pl
 from polars_imb._inputs.columns import Column, Input, is_number, is_text, resolve
 from polars_imb._inputs.faults import Fault, among, quote, sentence
 from polars_imb._inputs.query import Query, join_segments, key_column
-from polars_imb._inputs.rows import Rows, threshold_dtype
+from polars_imb._inputs.rows import Rows, as_threshold, threshold_dtype
 from polars_imb._inputs.source import Source
 from polars_imb._polars import col
 
@@ -30,9 +31,9 @@ class Threshold:
     keys: dict[str, Input] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, query: Query[Any], threshold: ThresholdLike, *, has_models: bool) -> "Threshold":
+    def of(cls, query: Query[Any], threshold: ThresholdLike, models: Sequence[str]) -> "Threshold":
         if isinstance(threshold, pl.DataFrame | pl.LazyFrame):
-            return cls._of_table(query, threshold.lazy(), has_models=has_models)
+            return cls._of_table(query, threshold.lazy(), models)
         if isinstance(threshold, str | pl.Expr):
             return cls(query.inputs(threshold=threshold))
         if not isinstance(threshold, Real | Decimal) or math.isnan(threshold):
@@ -43,20 +44,23 @@ class Threshold:
         return cls(number=float(threshold))
 
     @classmethod
-    def _of_table(cls, query: Query[Any], table: pl.LazyFrame, *, has_models: bool) -> "Threshold":
+    def _of_table(
+        cls, query: Query[Any], table: pl.LazyFrame, models: Sequence[str]
+    ) -> "Threshold":
         schema, columns = table.collect_schema(), query.source.plan.collect_schema()
         if "threshold" not in schema or not is_number(schema["threshold"]):
             raise ValueError(
                 "threshold is a frame with no numeric column 'threshold'; "
                 "pass the result of best_threshold"
             )
-        names = schema.names()[: schema.names().index("threshold")]
+        names = _key_names(schema, {*columns, *query.key_schema})
         has_overall = schema.get("overall") == pl.Boolean and "overall" in names
-        # A column `model` names the models, unless the segments were told apart by one.
-        is_model_a_key = not has_models and ("model" in columns or "model" in query.key_schema)
-        if has_overall and "model" in names:
-            is_model_a_key = names.index("model") < names.index("overall")
-        own = ["overall"] * has_overall + ["model"] * ("model" in names and not is_model_a_key)
+        own = ["overall"] if has_overall else []
+        if "model" in names:
+            # The frame may have a column `model` of its own. Then only the values can tell.
+            is_named = pl.col("model").cast(pl.String).is_in(list(models)).any()
+            could_be_key = "model" in columns or "model" in query.key_schema
+            own += ["model"] if not could_be_key or table.select(is_named).collect().item() else []
         overall = pl.col("overall") if has_overall else pl.lit(False)
         inputs, keys, matched, fits = {}, {}, [], []
         for name in (name for name in names if name not in own):
@@ -70,6 +74,11 @@ class Threshold:
                 raise ValueError(
                     f"threshold has the key {name!r}, which is neither a column of the frame nor "
                     "a group_by key; add it with with_columns"
+                )
+            if _family(schema[name]) not in (_family(key.dtype), None):
+                raise TypeError(
+                    f"threshold's key {name!r} is {schema[name]}, but the frame's is {key.dtype}; "
+                    "cast one of them, or if the key was computed, pass the same group_by"
                 )
             keys[column] = key.stored(column)
             given = col(name).cast(pl.String) if is_text(schema[name]) else col(name)
@@ -102,7 +111,7 @@ class Threshold:
             plan = self._looked_up(plan, self.table, rows, suffix)
         threshold = pl.col("threshold") if self.number is None else pl.lit(self.number, pl.Float64)
         dtype = threshold_dtype(rows.score)
-        is_flagged = rows.score.cast(dtype).values >= threshold.cast(dtype)
+        is_flagged = rows.score.cast(dtype).values >= as_threshold(threshold, rows.score)
         plan = plan.with_columns(is_flagged.alias(f"y_pred{suffix}"))
         return plan if self.table is None else plan.drop("threshold")
 
@@ -127,8 +136,24 @@ class Threshold:
         message = sentence(
             pl.when(is_unmatched).then(pl.lit("threshold has no value for the segment")),
             *(place or [" of all rows"]),
-            "; fill it in, or pass overall=True to best_threshold, whose overall row then serves",
+            "; fill it in, or add an overall row for its model, as best_threshold does with "
+            "overall=True",
         )
         return plan.with_columns(
             message.alias(f"unmatched{suffix}"), threshold=threshold.fill_null(math.inf)
         ).drop("fallback")
+
+
+def _key_names(schema: pl.Schema, columns: set[str]) -> list[str]:
+    """A result of `best_threshold` has its keys first, but a table made by hand may not."""
+    names = schema.names()
+    place = names.index("threshold")
+    later = [] if "tp" in names else names[place + 1 :]
+    return names[:place] + [name for name in later if name in {*columns, "model", "overall"}]
+
+
+def _family(dtype: pl.DataType) -> object:
+    """Keys of one family can be matched. Null, which is all that is known of some, fits any."""
+    if dtype == pl.Null:
+        return None
+    return "text" if is_text(dtype) else "number" if dtype.is_numeric() else type(dtype)

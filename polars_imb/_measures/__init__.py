@@ -1,1 +1,1 @@
-"""Step 4: counts become the values of metrics."""
+"""Counts become the values of metrics."""

@@ -11,8 +11,8 @@ from polars_imb._measures.averages import averaged, with_class_values
 
 def measure_labels(tally: Tally, selection: Selection) -> pl.LazyFrame:
     """The keys and the selected metrics, in one row for each segment."""
+    selection.require_rowwise()
     if tally.rows.is_binary:
-        selection.require_rowwise()
         return selection.per_row(binary_counts(tally), tally.keys)
     classes = with_class_values(class_table(tally), selection)
     return averaged(classes, tally.rows, selection, tally.keys)

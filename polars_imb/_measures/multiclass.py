@@ -14,9 +14,13 @@ from polars_imb._inputs.models import Models, Reading
 from polars_imb._inputs.query import Keys, Query, in_order, join_segments, per_segment
 from polars_imb._inputs.rows import Rows
 from polars_imb._measures.averages import is_averaged
+from polars_imb._measures.deferred import Result, in_turn, when_collected
 from polars_imb._measures.labels import with_ignored
-from polars_imb._measures.scores import Counted, Result, count_scores, when_collected
+from polars_imb._measures.scores import Counted, count_scores
 from polars_imb._polars import col
+
+#: The colons keep these columns apart from users' names.
+_SUPPORT, _ENTERS = "support:", "enters:"
 
 
 def judge_classes_together(
@@ -31,41 +35,45 @@ def judge_classes_together(
             "of all classes; pass average='macro' or 'weighted'"
         )
     whole = selection.only(name for name in selection.entries if name not in by_class.entries)
-    combined: dict[str, Metric] = {
-        name: metric for name, metric in whole.metrics.items() if metric.of_each_class
-    }
-    parts = {
-        name: metric.of_each_class for name, metric in combined.items() if metric.of_each_class
-    }
-    balanced = {name: part for name, part in parts.items() if combined[name].balances_classes}
-    plain: dict[str, Metric] = {name: part for name, part in parts.items() if name not in balanced}
+    combined: dict[str, Metric] = {n: m for n, m in whole.metrics.items() if n != "count"}
+    balanced: dict[str, Metric] = {}
+    plain: dict[str, Metric] = {}
+    for name, metric in combined.items():
+        if metric.of_each_class is None:
+            raise ValueError(f"metrics has {name!r}, which has no meaning here; use summary")
+        (balanced if metric.balances_classes else plain)[name] = metric.of_each_class
     # The sizes give each class's weight in an average, and the segment's own size.
     measured = {"positives": METRICS["positives"], **by_class.metrics, **plain}
+    labels = models.rows[0].task.labels
+    enters = [labels is None or rows.task.positive in labels for rows in models.rows]
 
     def by_segment(counted: list[Counted], keys: Keys) -> pl.LazyFrame:
-        classes = pl.concat(each.measure(measured, keys) for each in counted)
+        tables = in_turn([Result(each.measure(measured, keys), each.height) for each in counted])
+        classes = pl.concat(
+            t.with_columns(pl.lit(e).alias(_ENTERS)) for t, e in zip(tables, enters, strict=True)
+        )
         sums = [pl.col("positives").sum().alias("count"), *_combined(combined, plain)]
         tables = [per_segment(classes, keys, *sums)]
         if balanced:
             held = (_balanced(each.held, keys) for each in counted if each.held)
             again = (count_scores(reading, balanced.values(), [keys])[0] for reading in held)
-            weighed = pl.concat(each.measure(balanced, keys) for each in again)
-            tables.append(per_segment(weighed, keys, *_combined(combined, balanced)))
+            weighed = in_turn([Result(each.measure(balanced, keys), each.height) for each in again])
+            tables.append(per_segment(pl.concat(weighed), keys, *_combined(combined, balanced)))
         tables = [whole.derive(reduce(partial(join_segments, keys=keys), tables), keys)]
         if by_class.entries:
-            values = by_class.derive(classes, keys, pl.col("positives").alias("support:"))
-            tables.append(per_segment(values, keys, *(_mean(n, average) for n in by_class.entries)))
+            support = pl.col("positives").alias(_SUPPORT)
+            values = by_class.derive(classes.filter(_ENTERS), keys, support)
+            means = (_averaged(name, by_class, average) for name in by_class.entries)
+            tables.append(per_segment(values, keys, *means))
         table = reduce(partial(join_segments, keys=keys), tables)
         table = table.select(*keys, *map(col, selection.entries))
         return in_order(with_ignored(table, counted[0].tally.roll_up(keys)), keys)
 
     def compute(reading: Reading) -> Result:
         counted = count_scores(reading, measured.values(), query.levels, hold=bool(balanced))
-        return Result(
-            query.each_level(partial(by_segment, counted)), sum(c.height for c in counted)
-        )
+        return Result(query.each_level(partial(by_segment, counted)), 0)
 
-    must_sum_to_one = any(part.kind == "probability" for part in parts.values())
+    must_sum_to_one = any(part.kind == "probability" for part in plain.values())
     return when_collected(query, _judged_alike(models, must_sum_to_one).read_together(), compute)
 
 
@@ -74,12 +82,15 @@ def _combined(metrics: dict[str, Metric], names: dict[str, Metric]) -> list[pl.E
     return [metrics[name].value({"value": col(name)}.__getitem__).alias(name) for name in names]
 
 
-def _mean(name: str, average: str | None) -> pl.Expr:
-    values = col(name).cast(pl.Float64)
+def _averaged(name: str, selection: Selection, average: str | None) -> pl.Expr:
+    if name not in selection.custom and selection.metrics[name].kind == "count":
+        return col(name).sum()
+    values, support = col(name).cast(pl.Float64), pl.col(_SUPPORT)
     if average == "macro":
         return values.mean()
-    support = pl.col("support:").filter(values.is_not_null()).sum()
-    return quotient((values * pl.col("support:")).sum(), support).alias(name)
+    return quotient((values * support).sum(), support.filter(values.is_not_null()).sum()).alias(
+        name
+    )
 
 
 def _judged_alike(models: Models, must_sum_to_one: bool) -> Models:

@@ -12,7 +12,6 @@ from polars_imb._formulas.metric import Metric
 from polars_imb._inputs.faults import among
 from polars_imb._inputs.models import Reading
 from polars_imb._inputs.query import Keys, within
-from polars_imb._inputs.rows import threshold_dtype
 
 #: The lowest score of a bin of equal count.
 START = "lowest:start"
@@ -31,9 +30,7 @@ def grid_for(reading: Reading, metrics: Iterable[Metric]) -> Grid | None:
 
 def in_bins_between(tally: Tally, edges: Sequence[float]) -> Tally:
     """A tally on a grid that has these edges, with a dimension `bin` for its scores."""
-    score = tally.rows.score
-    rounded = replace(score, dtype=threshold_dtype(score))
-    return tally.with_cells(tally.cells.with_columns(bin=bin_between(rounded, edges)))
+    return tally.with_cells(tally.cells.with_columns(bin=bin_between(tally.rows.score, edges)))
 
 
 def in_bins_of_equal_count(reading: Reading, keys: Keys, bins: int, sums: Sequence[str]) -> Tally:

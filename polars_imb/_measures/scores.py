@@ -1,22 +1,23 @@
 """Metrics of scores, with those of their flags: count once for all, then derive each."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial, reduce
-from typing import NamedTuple
 
 import polars as pl
 
+from polars_imb._counts.by_batches import Request, curves_in_batches
 from polars_imb._counts.classes import binary_counts
 from polars_imb._counts.curve import Curve
 from polars_imb._counts.sums import row_sums
-from polars_imb._counts.tally import Recipe, Tally, tally_each
+from polars_imb._counts.tally import Recipe, Tally, height_of, tally_each
 from polars_imb._formulas.metric import Metric
 from polars_imb._formulas.selection import Selection, row_formula, sums_read
 from polars_imb._inputs.columns import Frame
 from polars_imb._inputs.models import Models, Reading
 from polars_imb._inputs.query import Keys, Query, in_order, join_segments, per_segment
 from polars_imb._inputs.task import SCORE_KINDS
+from polars_imb._measures.deferred import Result, each_model
 from polars_imb._measures.labels import with_ignored
 from polars_imb._measures.probabilities import (
     bins_of,
@@ -25,14 +26,7 @@ from polars_imb._measures.probabilities import (
     in_bins_of_equal_count,
     with_classes_apart,
 )
-from polars_imb._polars import collect, defer
-
-
-class Result(NamedTuple):
-    """A table that is yet to be finished, and about how many rows its plan starts from."""
-
-    plan: pl.LazyFrame
-    height: int | None
+from polars_imb._polars import collect
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,8 +86,6 @@ def count_scores(
     reading: Reading, metrics: Collection[Metric], levels: Sequence[Keys], *, hold: bool = False
 ) -> list[Counted]:
     """Count all models in the same batches, at once."""
-    from polars_imb._counts.by_batches import Request, curves_in_batches  # loads NumPy
-
     hold = hold or any(isinstance(bins_of(metric), int) for metric in metrics)
     if hold:
         reading.source.require_local("this metric needs every score", "compute it on one machine")
@@ -122,29 +114,19 @@ def judge_scores(query: Query[Frame], models: Models, selection: Selection) -> F
         values = selection.derive(counted.measure(metrics, keys), keys)
         return in_order(with_ignored(values, counted.tally.roll_up(keys)), keys)
 
-    def tabulate(counted: list[Counted]) -> Result:
-        tables = [query.each_level(partial(by_segment, each)) for each in counted]
-        return Result(query.stack(models.names, tables), sum(each.height for each in counted))
+    def tabulate(counted: Counted) -> Result:
+        return Result(query.each_level(partial(by_segment, counted)), counted.height)
 
-    if any(
-        metric.kind == "curve" or isinstance(bins_of(metric), int) for metric in metrics.values()
+    def in_batches(reading: Reading) -> list[Result]:
+        return list(map(tabulate, count_scores(reading, metrics.values(), query.levels)))
+
+    task = models.rows[0].task
+    if task.scored or any(
+        m.kind == "curve" or isinstance(bins_of(m), int) for m in metrics.values()
     ):
-        return when_collected(
-            query,
-            models.read_together(),
-            lambda reading: tabulate(count_scores(reading, metrics.values(), query.levels)),
-        )
-    recipe = partial(recipe_for, metrics.values(), keeps_ignored=models.rows[0].task.ignore_nulls)
-    return query.finish(*tabulate(list(map(Counted, tally_each(models, recipe)))))
-
-
-def when_collected(
-    query: Query[Frame], reading: Reading, compute: Callable[[Reading], Result]
-) -> Frame:
-    """Finish a result whose `compute` reads the rows at once; in a lazy call, only when asked."""
-    if not query.source.is_lazy:
-        return query.finish(*compute(reading))
-    # Computing on no rows gives the schema, and raises the errors that the arguments alone cause.
-    empty = reading.holding(pl.DataFrame(schema=reading.source.plan.collect_schema()))
-    schema = compute(empty).plan.collect_schema()
-    return query.finish(defer(lambda: collect(*compute(reading)), schema), None)
+        return each_model(query, models, in_batches, reads_at_once=True)
+    tallies = tally_each(
+        models, partial(recipe_for, metrics.values(), keeps_ignored=task.ignore_nulls)
+    )
+    tables = [tabulate(Counted(tally)).plan for tally in tallies]
+    return query.finish(query.stack(models.names, tables), height_of(tallies))

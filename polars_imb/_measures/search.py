@@ -17,7 +17,7 @@ from polars_imb._polars import col
 
 #: Objectives this close, relative to their size, differ only by rounding.
 _ROUNDING = 1e-12
-#: Columns of our own end in a colon, which keeps them apart from users' names.
+#: The colon keeps this column, and others of the search, apart from users' names.
 _BEST = "is_best:"
 
 

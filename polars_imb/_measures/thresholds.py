@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import polars as pl
 
 from polars_imb._counts.bins import Grid, to_thresholds
+from polars_imb._counts.by_batches import Request, curves_in_batches
 from polars_imb._counts.by_sorting import checked_rows, sorted_curve
 from polars_imb._counts.curve import Curve, curve_on_grid
 from polars_imb._counts.sums import row_sums
@@ -83,8 +84,6 @@ def counts_at_positives(
     reading: Reading, selection: Selection, levels: Sequence[Keys]
 ) -> tuple[list[CountsAt], int | None]:
     """At `inf`, the highest score and the positives' scores. It reads the rows at once."""
-    from polars_imb._counts.by_batches import Request, curves_in_batches  # loads NumPy
-
     request = Request(levels, sums_read(selection.metrics.values()), has_top=True)
     found = [curves for _, curves in curves_in_batches(reading, Recipe, request)]
     height = sum(curve.height or 0 for curves in found for curve in curves)

@@ -1,1 +1,1 @@
-"""Step 6: the frame functions, one in each file."""
+"""The frame functions, one in each file."""

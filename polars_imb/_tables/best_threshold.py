@@ -10,7 +10,7 @@ from polars_imb._inputs.columns import Column, Columns, Frame, Label
 from polars_imb._inputs.models import Reading
 from polars_imb._inputs.query import Query
 from polars_imb._inputs.weights import WeightKind
-from polars_imb._measures.scores import Result, when_collected
+from polars_imb._measures.deferred import Result, when_collected
 from polars_imb._measures.search import Search
 from polars_imb._measures.thresholds import (
     counts_at,

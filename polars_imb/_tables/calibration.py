@@ -7,6 +7,7 @@ from functools import partial
 import polars as pl
 
 from polars_imb._counts.bins import Grid
+from polars_imb._counts.by_batches import tally_in_batches
 from polars_imb._counts.classes import binary_counts
 from polars_imb._counts.sums import row_sums
 from polars_imb._counts.tally import Recipe, Tally, height_of, tally_each
@@ -18,6 +19,7 @@ from polars_imb._inputs.models import Models, Reading
 from polars_imb._inputs.query import Keys, Query, in_order, join_segments, per_segment, within
 from polars_imb._inputs.task import Task
 from polars_imb._inputs.weights import WeightKind, check_weight_kind
+from polars_imb._measures.deferred import Result, each_model
 from polars_imb._measures.probabilities import START, in_bins_between, in_bins_of_equal_count
 
 #: A bin's share of positives is its prevalence, which has bounds as every proportion does.
@@ -90,19 +92,28 @@ def calibration(
     task = Task.of(["probability"], positive=positive, labels=labels, ignore_nulls=ignore_nulls)
     models = Models.of_scores(query, task, y_score, y_true=y_true, weight=weight)
     if isinstance(edges, int):
-        reading = models.read_together().held()
-        each = reading.each()
-        tables = [
-            query.each_level(partial(_of_equal_count, one, edges, sums, options)) for one in each
-        ]
-        return query.finish(query.stack(models.names, tables), 0)
+
+        def of_equal_count(reading: Reading) -> list[Result]:
+            tables = (
+                partial(_of_equal_count, one, edges, sums, options) for one in reading.held().each()
+            )
+            return [Result(query.each_level(table), 0) for table in tables]
+
+        return each_model(query, models, of_equal_count)
 
     def recipe(reading: Reading) -> Recipe:
         rows = reading.rows
         return Recipe(reading, row_sums(rows, sums), grid=Grid.of_edges(rows.score, edges))
 
+    def tabulate(tally: Tally) -> Result:
+        return Result(
+            query.each_level(partial(_between, tally, edges, options)), tally.source.height
+        )
+
+    if isinstance(y_score, Mapping):
+        return each_model(query, models, lambda r: list(map(tabulate, tally_in_batches(r, recipe))))
     tallies = tally_each(models, recipe)
-    tables = [query.each_level(partial(_between, tally, edges, options)) for tally in tallies]
+    tables = [tabulate(tally).plan for tally in tallies]
     return query.finish(query.stack(models.names, tables), height_of(tallies))
 
 
@@ -118,7 +129,11 @@ def _of_equal_count(
 ) -> pl.LazyFrame:
     table = _every_bin(in_bins_of_equal_count(reading, keys, bins, sums), bins, options)
     # A tie that spans several bins leaves all but the last of them empty, ending where they start.
-    start = pl.when(pl.col("bin") == 0).then(0.0).otherwise(pl.col(START).backward_fill())
+    start = (
+        pl.when(pl.col("bin") == 0)
+        .then(0.0)
+        .otherwise(pl.col(START).backward_fill().fill_null(1.0))
+    )
     table = table.with_columns(start=within(start, keys))
     end = within(pl.col("start").shift(-1, fill_value=1.0), keys)
     return table.with_columns(end=end).select(*keys, *_COLUMNS)

@@ -18,6 +18,7 @@ from polars_imb._inputs.models import Models, Reading
 from polars_imb._inputs.query import Keys, Query, within
 from polars_imb._inputs.task import BINARY_KINDS, Task
 from polars_imb._inputs.weights import WeightKind
+from polars_imb._measures.deferred import Result, each_model
 from polars_imb._measures.thresholds import FIXED
 
 DECILES = tuple(n / 10 for n in range(1, 11))
@@ -39,6 +40,7 @@ def gains(
     metrics: Metrics | None = None,
     labels: Iterable[Label] | None = None,
     weight_kind: WeightKind | None = None,
+    level: float = 0.95,
 ) -> Frame:
     """Judge the rows with the highest scores: the top 50, say, or each tenth in turn.
 
@@ -58,7 +60,7 @@ def gains(
         Names of metrics of labels, or aliased expressions over them, `top` and `threshold`.
         The default is precision, recall, lift, and band_precision: the precision among the rows
         added since the cut above.
-    weight_kind
+    weight_kind, level
         For bounds such as `precision_lower`, as in `intervals`.
 
     Returns
@@ -86,17 +88,21 @@ def gains(
     if metrics is None:
         metrics = [*DEFAULT_METRICS, *amount_metrics(amount)]
     given = {"top": cuts.dtype, "threshold": pl.Float64(), "band_precision": pl.Float64()}
-    options = Options(weight_kind=weight_kind)
+    options = Options(level=level, weight_kind=weight_kind)
     selection = Selection.of(
         query, options, BINARY_KINDS, given=given, weight=weight, amount=amount
     )
     selection = selection.with_metrics(metrics, fixed=("top", *FIXED))
     task = Task.of(positive=positive, labels=labels, ignore_nulls=ignore_nulls)
     models = Models.of_scores(query, task, y_score, y_true=y_true, weight=weight, amount=amount)
-    reading = checked_rows(models.read_together())
-    each = reading.each()
-    tables = [query.each_level(partial(_at_cuts, alone, selection, cuts)) for alone in each]
-    return query.finish(query.stack(models.names, tables), reading.source.height)
+
+    def tabulate(reading: Reading) -> list[Result]:
+        return [
+            Result(query.each_level(partial(_at_cuts, one, selection, cuts)), one.source.height)
+            for one in checked_rows(reading).each()
+        ]
+
+    return each_model(query, models, tabulate)
 
 
 def _to_cuts(top: Iterable[float]) -> pl.Series:

@@ -56,7 +56,8 @@ def ranking(
     average
         With a mapping, "macro" or "weighted": average over the classes.
     labels
-        Labels to take as meant, such as a `positive` that these rows happen to lack.
+        Labels to take as meant, such as a `positive` that these rows happen to lack. An
+        average runs over these classes.
 
     Returns
     -------
