@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from hypothesis import HealthCheck, settings
 
-from polars_imb._counts import batches, by_array, by_bits
+from polars_imb._counts import batches, by_array, by_bits, by_sorting
 
 settings.register_profile(
     "quick",
@@ -58,6 +58,7 @@ def run(request):
 WAYS = {
     "bits": (by_bits, "count_bits", {"MIN_ROWS": 0}),
     "array": (by_array, "count_in_array", {"MIN_ROWS": 1, "MIN_CELLS": 1}),
+    "numpy sort": (by_sorting, "_sorted_by_numpy", {"MIN_NUMPY_ROWS": 1}),
     "batches": (batches, "_fold", {"BATCH_ROWS": 3}),
 }
 

@@ -130,6 +130,7 @@ def test_the_best_threshold_from_batches_equals_that_of_the_plain_sort(df, weigh
     assert_frame_equal(best.lazy().collect(), expected, abs_tol=1e-9)
 
 
+@pytest.mark.parametrize("way", [None, "numpy sort"], indirect=True)
 @given(
     df=frames(),
     weight=weights,
@@ -137,7 +138,7 @@ def test_the_best_threshold_from_batches_equals_that_of_the_plain_sort(df, weigh
     has_amount=st.booleans(),
     is_lazy=st.booleans(),
 )
-def test_gains_equal_plain_loops(df, weight, cuts, has_amount, is_lazy):
+def test_gains_equal_plain_loops(df, weight, cuts, has_amount, is_lazy, way):
     frame, amount = df.lazy() if is_lazy else df, pl.col("y") * 3 + 1 if has_amount else None
     result = imb.gains(
         frame, "y", "s", group_by="g", overall=True, weight=weight, top=cuts[::-1], amount=amount
@@ -329,3 +330,21 @@ def test_counts_of_scores_pass_two_to_the_32(run):
     data = {"y": [1, 0, 1, 0], "s": [4, 3, 2, 1], "w": [2**40] * 4}
     assert run(imb.ranking, data, "y", "s", weight="w").row(0)[:3] == (2**41, 2**41, 0.75)
     assert run(imb.best_threshold, data, "y", "s", weight="w").row(0)[:3] == (2, 2**41, 2**40)
+
+
+@pytest.mark.parametrize("segments", [1, 3, 5000])
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize("dtype", [pl.Float64, pl.Int64, pl.UInt64])
+def test_scores_that_differ_only_in_their_last_bits(segments, is_weighted, dtype):
+    rng = np.random.default_rng(0)
+    ranks = pl.Series(rng.integers(0, 9000, 30_000))
+    # Three clumps of scores, each of which the leading bits alone cannot tell apart.
+    clump, last = ranks // 3000, ranks % 3000
+    score = (clump - 1) * 4 + last * 2.0**-50 if dtype == pl.Float64 else clump * 2**61 + last
+    df = pl.DataFrame({"y": rng.random(30_000) < 0.6, "rank": ranks, "s": score.cast(dtype)})
+    df = df.with_columns(g=rng.integers(0, segments, 30_000), w=rng.random(30_000))
+    weight, keys = "w" if is_weighted else None, "g" if segments > 1 else None
+    result = imb.ranking(df, "y", "s", group_by=keys, weight=weight).drop("positives", "negatives")
+    exprs = [f("y", "rank", weight=weight) for f in (imb.roc_auc, imb.average_precision)]
+    expected = df.group_by("g").agg(exprs).sort("g") if keys else df.select(exprs)
+    assert_frame_equal(result, expected, rel_tol=1e-10, abs_tol=1e-12)

@@ -38,8 +38,9 @@ def applied(df, threshold, weight):
     return imb.summary(df, "y", flagged, weight=weight, metrics=[*COUNTS, "mcc"]).row(0)[1:]
 
 
+@pytest.mark.parametrize("way", [None, "numpy sort"], indirect=True)
 @given(df=frames(), weight=weights, grid=st.none() | st.just([0.7, -1, 3, 0.1, 0.7, math.inf]))
-def test_every_row_equals_applying_its_threshold(df, weight, grid):
+def test_every_row_equals_applying_its_threshold(df, weight, grid, way):
     sweep = imb.sweep(df, "y", "s", weight=weight, thresholds=grid, metrics="mcc")
     assert sweep["threshold"].dtype == (pl.Float32 if df["s"].dtype == pl.Float32 else pl.Float64)
     present = df["s"] if weight is None else df.filter(pl.col("w") > 0)["s"]

@@ -63,15 +63,25 @@ def bin_between(score: Input, edges: Sequence[float]) -> pl.Expr:
     return inner.search_sorted(score.values.cast(dtype), "right").cast(pl.Int64)
 
 
-def bin_of_equal_count(rows: Rows, bins: int) -> pl.Expr:
-    """Each score's bin, from 0. An edge is a score, so that a tie is never split."""
-    score = only(rows.score.values, rows.counted)
-    # Without the small factor, rounding could put a whole number of rows just short of itself.
-    shares = pl.int_range(1, bins) * ((1 + 1e-13) / bins)
-    if rows.weight is None:
-        places = (shares * score.len()).floor().cast(pl.Int64)
-    else:
+def edges_of_equal_count(rows: Rows, bins: int, *, in_groups: bool = True) -> pl.Expr:
+    """The inner edges, going up. Each is a score, so that a tie is never split."""
+    score = only(rows.score.values.cast(pl.Float64), rows.counted)
+    # The small factor makes a bin that holds a whole number of rows end just after them.
+    shares = [part / bins * (1 + 1e-13) for part in range(1, bins)]
+    if bins == 1:
+        return score.head(0)
+    if rows.weight is not None:
         weight = only(rows.weight.as_count.cast(pl.Float64), rows.counted)
-        places = weight.sort_by(score).cum_sum().search_sorted(shares * weight.sum(), "right")
-    edges = score.sort().gather(places, null_on_oob=True).drop_nulls()
-    return edges.search_sorted(rows.score.values, "right").cast(pl.Int64)
+        marks = pl.lit(pl.Series(shares)) * weight.sum()
+        places = weight.sort_by(score).cum_sum().search_sorted(marks, "right")
+    elif in_groups:
+        places = (pl.lit(pl.Series(shares)) * score.len()).floor().cast(pl.Int64)
+    else:  # this needs no sort, but Polars takes no list of quantiles in a group
+        return score.quantile(shares, "equiprobable").explode().drop_nulls()
+    return score.sort().gather(places, null_on_oob=True).drop_nulls()
+
+
+def bin_of_equal_count(rows: Rows, bins: int) -> pl.Expr:
+    """Each score's bin, from 0."""
+    score = rows.score.values.cast(pl.Float64)
+    return edges_of_equal_count(rows, bins).search_sorted(score, "right").cast(pl.Int64)

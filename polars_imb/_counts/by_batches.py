@@ -6,6 +6,7 @@ other class between those scores. Both add up over batches, on threads or on a c
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from polars_imb._counts.batches import Reader
+from polars_imb._counts.batches import BATCH_ROWS, Reader
 from polars_imb._counts.curve import Curve, row_parts
 from polars_imb._counts.tally import Recipe, Tally
 from polars_imb._inputs.faults import among
@@ -24,7 +25,7 @@ from polars_imb._inputs.rows import threshold_dtype
 from polars_imb._polars import collect
 
 if TYPE_CHECKING:
-    from polars_imb._counts.anchors import Anchors, Slots
+    from polars_imb._counts.anchors import Anchors, Sums
 
 _TOP = "highest:counted"
 
@@ -73,27 +74,30 @@ def curves_in_batches(
     ]
     if not all(kept):  # the rows came sorted by class
         kept = reader.read(partial(_keep, shape, anchored, request), _add_lists)
-    own_rows = [pl.concat(parts) for parts in kept]
-    del surveys, kept
-    anchors = [
-        [_anchors(rows, tally, keys, request) for keys in request.levels]
-        for rows, tally in zip(own_rows, tallies, strict=True)
-    ]
-    # Searching the anchors in a batch much shorter than they are would cost more than sorting it.
-    height = max(levels[0].size // 2 for levels in anchors)
-    others = reader.read(
-        partial(_count_others, shape, anchored, anchors, request), _add_slots, height
-    )
-
+    del surveys
+    found = [_anchors(pl.concat(kept.pop(0)), tally, request) for tally in tallies]
+    anchors = [[each for each, _ in levels] for levels in found]
+    count = partial(_count_others, shape, anchored, anchors, request)
+    others = reader.read(count, _add_sums, _batch_rows(reading, anchors))
     results = []
-    for model, tally in enumerate(tallies):
-        sums, dtype = list(row_parts(tally.rows, request.sums)), threshold_dtype(tally.rows.score)
-        curves = []
-        for each, other in zip(anchors[model], others[model], strict=True):
-            own = each.count(own_rows[model], sums)
-            curves.append(each.curve(*((own, other) if anchored[model] else (other, own)), dtype))
-        results.append((tally, curves))
+    for tally, is_positive, levels, counted in zip(tallies, anchored, found, others, strict=True):
+        quadrant, dtype = "tp" if is_positive else "fp", threshold_dtype(tally.rows.score)
+        pairs = zip(levels, counted, strict=True)
+        results.append(
+            (tally, [each.curve(own, other, quadrant, dtype) for (each, own), other in pairs])
+        )
     return results
+
+
+def _batch_rows(reading: Reading, anchors: Sequence[Sequence[Anchors]]) -> int:
+    """Every batch is searched for all the anchors, which pays only if it is the longer."""
+    most = max(len(each.scores) for levels in anchors for each in levels)
+    if (height := reading.source.height) is None:
+        return most
+    # Rows that are in memory anyway can afford long batches, as long as the cores get equally many.
+    threads = pl.thread_pool_size()
+    rounds = max(height // max(most, min(16 * most, 2**22), BATCH_ROWS) // threads, 1)
+    return math.ceil(height / rounds / threads)
 
 
 def tally_in_batches(reading: Reading, recipe: Callable[[Reading], Recipe]) -> list[Tally]:
@@ -171,16 +175,21 @@ def _add_lists(parts: Sequence[list[list[pl.DataFrame]]]) -> list[list[pl.DataFr
     return [[rows for part in model for rows in part] for model in zip(*parts, strict=True)]
 
 
-def _anchors(rows: pl.DataFrame, tally: Tally, keys: Keys, request: Request) -> Anchors:
+def _anchors(rows: pl.DataFrame, tally: Tally, request: Request) -> list[tuple[Anchors, Sums]]:
+    """For each level, the anchors of one class's rows, and their own sums."""
     from polars_imb._counts.anchors import Anchors  # NumPy loads only when it is needed
 
     cells, height = tally.cells.filter(pl.col("count") > 0), tally.source.height
-    rows = rows.select(*keys, "score")
-    if request.has_top:
-        tops = per_segment(cells, keys, score=pl.col(_TOP).max().cast(rows["score"].dtype))
-        rows = pl.concat([rows, collect(tops.drop_nulls("score"), height)])
-    segments = collect(in_order(cells.select(keys).unique(), keys), height) if keys else None
-    return Anchors.of(rows, segments)
+    sums, found = list(row_parts(tally.rows, request.sums)), []
+    for keys in request.levels:
+        tops = segments = None
+        if request.has_top:
+            highest = per_segment(cells, keys, score=pl.col(_TOP).max().cast(rows["score"].dtype))
+            tops = collect(highest.drop_nulls("score"), height)
+        if keys:
+            segments = collect(in_order(cells.select(keys).unique(), keys), height)
+        found.append(Anchors.of(rows, sums, tops, segments))
+    return found
 
 
 def _count_others(
@@ -189,7 +198,7 @@ def _count_others(
     anchors: Sequence[Sequence[Anchors]],
     request: Request,
     batch: pl.DataFrame,
-) -> list[list[Slots]]:
+) -> list[list[Sums]]:
     counted = []
     for model, is_positive in enumerate(anchored):
         reading = shape.holding(batch).only(model)
@@ -199,8 +208,8 @@ def _count_others(
     return counted
 
 
-def _add_slots(parts: Sequence[list[list[Slots]]]) -> list[list[Slots]]:
-    def added(*slots: Slots) -> Slots:
+def _add_sums(parts: Sequence[list[list[Sums]]]) -> list[list[Sums]]:
+    def added(*slots: Sums) -> Sums:
         return {name: reduce(operator.add, (each[name] for each in slots)) for name in slots[0]}
 
     return [list(map(added, *model)) for model in zip(*parts, strict=True)]

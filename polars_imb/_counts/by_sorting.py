@@ -7,6 +7,7 @@ positives' scores, `hits`. A threshold's places in these two lists are its `flag
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeAlias
 
 import polars as pl
@@ -19,7 +20,9 @@ from polars_imb._inputs.models import Reading
 from polars_imb._inputs.query import Keys, in_order, per_segment
 from polars_imb._inputs.rows import Rows, threshold_dtype
 from polars_imb._inputs.slips import frame_slips
-from polars_imb._polars import Getter, element, struct
+from polars_imb._polars import STREAMING_ROWS, Getter, collect, element, struct
+
+MIN_NUMPY_ROWS = STREAMING_ROWS
 
 #: Picks from a segment's scores, which are sorted going down, those that need a point.
 Pick: TypeAlias = Callable[[pl.Expr], pl.Expr]
@@ -32,6 +35,20 @@ def _ends_tie(values: pl.Expr) -> pl.Expr:
 def _sorted_lists(score: pl.Expr, is_positive: pl.Expr) -> dict[str, pl.Expr]:
     lists = {"scores": score, "hits": score.filter(is_positive)}
     return {name: values.sort(descending=True).implode() for name, values in lists.items()}
+
+
+def _sorted_by_numpy(rows: pl.DataFrame) -> pl.LazyFrame:
+    """`_sorted_lists` of rows in memory. NumPy sorts them in less than half of Polars' time."""
+    import numpy as np
+
+    def in_order(scores: pl.Series) -> pl.Series:
+        return pl.Series(np.sort(scores.to_numpy())[::-1]).implode()
+
+    with ThreadPoolExecutor(2) as pool:
+        scores, hits = pool.map(
+            in_order, (rows["score"], rows["score"].filter(rows["is_positive"]))
+        )
+    return pl.LazyFrame({"scores": scores, "hits": hits})
 
 
 def _at_every_score(get: Getter) -> dict[str, pl.Expr]:
@@ -107,6 +124,8 @@ def sorted_curve(
         table, points = plan.sort("score", descending=True), _running_sums(pl.col, list(parts))
     else:
         table = per_segment(plan, keys, **_sorted_lists(pl.col("score"), pl.col("is_positive")))
+        if not keys and (reading.source.height or 0) >= MIN_NUMPY_ROWS and score.dtype != pl.Int128:
+            table = _sorted_by_numpy(collect(plan, 0))
         points = _at_every_score(pl.col)
         if pick is not None:
             table = table.with_columns(picked=pl.col("scores").list.eval(pick(pl.element())))

@@ -9,7 +9,7 @@ from polars_imb._counts.bins import Grid
 from polars_imb._counts.sums import quadrant_column, row_sums
 from polars_imb._counts.tally import Tally
 from polars_imb._formulas.metric import Metric
-from polars_imb._formulas.order import with_remainders
+from polars_imb._formulas.order import gained, with_remainders
 from polars_imb._inputs.query import Keys, in_order, per_segment, within
 from polars_imb._inputs.rows import Rows
 
@@ -45,7 +45,20 @@ class Curve:
     def measure(self, metrics: Mapping[str, Metric]) -> pl.LazyFrame:
         """The keys and some metrics of the scores' order, in one row for each segment."""
         values = (metric.value(pl.col).alias(name) for name, metric in metrics.items())
-        return per_segment(self.points, self.keys, *values)
+        return per_segment(self.points.with_columns(**self.steps("tp", "fp")), self.keys, *values)
+
+    def steps(self, *columns: str) -> dict[str, pl.Expr]:
+        """What each point adds to some running sums, as `step:{column}`."""
+        # Shifting the whole table is far faster than shifting each of many segments.
+        goes_on = pl.all_horizontal(
+            True, *(pl.col(k).eq_missing(pl.col(k).shift()) for k in self.keys)
+        )
+        return {
+            f"step:{name}": pl.when(goes_on).then(gained(pl.col(name))).otherwise(name)
+            if self.keys
+            else gained(pl.col(name))
+            for name in columns
+        }
 
 
 def row_parts(rows: Rows, sums: Sequence[str]) -> dict[str, pl.Expr]:

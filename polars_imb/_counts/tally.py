@@ -23,12 +23,12 @@ from polars_imb._polars import collect
 _COUNT = pl.col("count")
 
 
-def _merged(column: str) -> pl.Expr:
-    """How cells are put together. Sums add, and facts such as `lowest:weight` do not."""
-    fact, _, _ = column.partition(":")
+def _merged(column: str, values: pl.Expr | None = None) -> pl.Expr:
+    """How rows or cells are put together. Sums add, and facts such as `lowest:weight` do not."""
+    (fact, _, _), values = column.partition(":"), pl.col(column) if values is None else values
     if fact == "lowest":
-        return pl.col(column).min()
-    return pl.col(column).max() if fact in ("highest", "missing") else pl.col(column).sum()
+        return values.min()
+    return values.max() if fact in ("highest", "missing") else values.sum()
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,6 +146,9 @@ class Recipe:
         """The rows, with a column for each dimension and sum."""
         models, rows = self.reading.models, self.reading.rows
         columns = {**self.sums, **self.dimensions}
+        if rows.weight:  # under `ignore_nulls`, a missing weight adds 1 to `ignored`
+            wide = rows.weight.wide
+            columns["count"] = wide.fill_null(1) if rows.task.ignore_nulls else wide
         if self.grid:
             columns["y_score"] = self.grid.index(rows.score.values)
         for source in self._labels:
@@ -160,30 +163,30 @@ class Recipe:
         """The unchecked cells of some of the reading's rows, by the fastest way that is open."""
         if source.spread:
             return source.spread(partial(_count_share, self.detached()), self.detached().add)
-        rows, keys, height = self.reading.rows, self.reading.keys, source.height
-        plan, by, (_, evidence) = (
-            self._prepared(source.plan),
-            [*keys, *self._dimensions],
-            self._checks,
-        )
+        rows, height, (_, evidence) = self.reading.rows, source.height, self._checks
+        plan, by = self._prepared(source.plan), [*self.reading.keys, *self._dimensions]
         sums = [*self.sums, *(["fingerprint"] if "fingerprint" in rows.inputs else [])]
-        if rows.weight:
-            weight = rows.weight.wide.fill_null(1) if rows.task.ignore_nulls else rows.weight.wide
-            return plan.group_by(by).agg(*map(_merged, sums), count=weight.sum(), **evidence)
+        sums += ["count"] if rows.weight else []
         cells: pl.LazyFrame | pl.DataFrame | None = None
-        is_plain = len(by) == len(self._labels) and not any(":" in name for name in sums)
-        if is_plain and all(is_number(source.dtype) for source in self._labels):
-            is_boolean = all(source.dtype == pl.Boolean for source in self._labels)
-            is_strict = (is_boolean or not rows.can_slip) and not rows.task.ignore_nulls
+        if len(by) == len(self._labels) and all(is_number(i.dtype) for i in self._labels):
+            # A lazy plan cannot go back for other labels, so there they must all be faults.
+            is_boolean = all(i.dtype == pl.Boolean for i in self._labels)
+            is_strict = (is_boolean or not rows.can_slip) and counted_cells(rows) is None
             cells = by_bits.count_bits(
-                plan, self._labels, sums, evidence, height, others_are_faults=is_strict
+                plan,
+                self._labels,
+                lambda is_in: {name: _merged(name, pl.when(is_in).then(name)) for name in sums},
+                evidence,
+                height,
+                others_are_faults=is_strict,
             )
         if cells is None and height is not None and not (sums or evidence):
             cells = by_array.count_in_array(plan, by, height)
-        if cells is None:
-            ones = plan.with_columns(count=pl.lit(1, pl.Int64))  # `pl.len()` stops at 2^32
-            cells = ones.group_by(by).agg(*map(_merged, sums), _COUNT.sum(), **evidence)
-        return cells
+        if cells is not None:
+            return cells
+        if rows.weight is None:  # `pl.len()` would stop at 2^32
+            plan, sums = plan.with_columns(count=pl.lit(1, pl.Int64)), [*sums, "count"]
+        return plan.group_by(by).agg(*map(_merged, sums), **evidence)
 
     def detached(self) -> "Recipe":
         """The same without the rows, to send to a worker."""

@@ -1,7 +1,8 @@
 """Metrics of the scores' order. `polars_imb.metrics` says what each one means.
 
 Each aggregates the points of a curve: the running `tp` and `fp` going down the scores, from
-nothing flagged to everything. A straight line joins each point to the one before it.
+nothing flagged to everything. A straight line joins each point to the one before it, and
+`step:tp` and `step:fp` are how far it goes.
 """
 
 import polars as pl
@@ -19,6 +20,11 @@ _ROUNDING = 1e-12
 def gained(running: pl.Expr) -> pl.Expr:
     """What each point adds to a running sum."""
     return running - running.shift(fill_value=0)
+
+
+def with_steps(get: Getter) -> Getter:
+    """Also read `step:tp` and `step:fp`, from the points of one segment."""
+    return lambda name: gained(get(name[5:])) if name.startswith("step:") else get(name)
 
 
 def with_remainders(get: Getter) -> Getter:
@@ -46,7 +52,7 @@ def _rates(t: Table) -> tuple[pl.Expr, pl.Expr]:
 
 def _over_positives(t: Table, value: pl.Expr) -> pl.Expr:
     """The mean over the positive rows of a value that is given at each point."""
-    return quotient(product(gained(t.get("tp")), value).sum(), t.get("tp").last())
+    return quotient(product(t.get("step:tp"), value).sum(), t.get("tp").last())
 
 
 @register(
@@ -59,7 +65,7 @@ def _over_positives(t: Table, value: pl.Expr) -> pl.Expr:
 def roc_auc(t: Table) -> pl.Expr:
     fp = t.get("fp")
     # The negatives that outrank a positive are those above its tie, and half of those in it.
-    twice_above = fp.cast(pl.Float64) + fp.shift(fill_value=0)
+    twice_above = 2 * fp.cast(pl.Float64) - t.get("step:fp")
     return (1 - quotient(_over_positives(t, twice_above) / 2, fp.last())).clip(0, 1)
 
 
@@ -101,9 +107,9 @@ def part_up_to(limit: pl.Expr | float, running: pl.Expr, step: pl.Expr) -> pl.Ex
 )
 def partial_auc(t: Table, *, max_fpr: float, standardized: bool = True) -> pl.Expr:
     fpr, recall = _rates(t)
-    part = part_up_to(max_fpr, fpr, gained(fpr))
-    height = recall.shift(fill_value=0) + gained(recall) * part / 2
-    area = (gained(fpr) * part * height).sum()
+    width, rise = (t.get(f"step:{name}") / t.get(name).last() for name in ("fp", "tp"))
+    part = part_up_to(max_fpr, fpr, width)
+    area = (width * part * (recall - rise * (1 - part / 2))).sum()
     if standardized:  # McClish's scale, on which guessing has 0.5 and a perfect model 1
         guessing = max_fpr**2 / 2
         area = (1 + (area - guessing) / (max_fpr - guessing)) / 2
@@ -150,8 +156,8 @@ def _top(t: Table, k: float) -> Counts:
     """The counts when the top k are flagged. A tie at the cut enters in proportion."""
     flagged = t.get("tp") + t.get("fp")
     size = top_size(pl.lit(k), flagged.last(), is_share=isinstance(k, Share))
-    part = part_up_to(size, flagged, gained(flagged))
-    tp, fp = gained(t.get("tp")), gained(t.get("fp"))
+    tp, fp = t.get("step:tp"), t.get("step:fp")
+    part = part_up_to(size, flagged, tp + fp)
     counts = {"tp": tp * part, "fp": fp * part, "fn": tp * (1 - part), "tn": fp * (1 - part)}
     return Counts(lambda name: counts[name].sum(), Options())
 

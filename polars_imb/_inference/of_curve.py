@@ -31,7 +31,11 @@ def influence_of_curve(segments: Segments, metrics: Mapping[str, Metric], model:
     real, pseudo_rows = both.filter("is_real"), both.filter(~pl.col("is_real"))
 
     def measure(points: pl.DataFrame) -> pl.DataFrame:
-        return replace(curve, points=points.lazy()).measure(metrics).collect(engine="in-memory")
+        return (
+            replace(curve, points=points.lazy().sort("segment", maintain_order=True))
+            .measure(metrics)
+            .collect(engine="in-memory")
+        )
 
     # What the pseudo-rows do beyond their influence shows how the metric bends, and so its bias.
     names = list(metrics)

@@ -8,6 +8,7 @@ import polars as pl
 from polars_imb._counts.by_sorting import point_list
 from polars_imb._counts.in_groups import bin_list, class_list, quadrant_list
 from polars_imb._formulas.metric import Metric
+from polars_imb._formulas.order import with_steps
 from polars_imb._formulas.parameters import Options
 from polars_imb._formulas.selection import sums_read
 from polars_imb._inputs.columns import Column, Input, Label, aggregate_inputs, expressions
@@ -102,7 +103,7 @@ def _aggregation(metric: Metric, task: Task, arguments: Mapping[str, pl.Expr]) -
 def _value(metric: Metric, rows: Rows) -> tuple[pl.Expr, bool]:
     """The metric of a group, and whether plain sums are all that it takes."""
     if metric.kind == "curve":
-        return point_list(rows).list.agg(metric.value(element)), False
+        return point_list(rows).list.agg(metric.value(with_steps(element))), False
     if metric.kind == "probability":
         bins = bins_of(metric)
         return bin_list(rows, sums_read([metric]), bins).list.agg(

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import polars as pl
 
-from polars_imb._counts.bins import Grid, bin_between, bin_of_equal_count
+from polars_imb._counts.bins import Grid, bin_between, bin_of_equal_count, edges_of_equal_count
 from polars_imb._counts.sums import row_sums
 from polars_imb._counts.tally import Recipe, Tally
 from polars_imb._formulas.metric import Metric
 from polars_imb._inputs.faults import among
 from polars_imb._inputs.models import Reading
 from polars_imb._inputs.query import Keys, within
+from polars_imb._polars import bin_index, collect
 
 #: The lowest score of a bin of equal count.
 START = "lowest:start"
@@ -35,14 +36,20 @@ def in_bins_between(tally: Tally, edges: Sequence[float]) -> Tally:
 
 def in_bins_of_equal_count(reading: Reading, keys: Keys, bins: int, sums: Sequence[str]) -> Tally:
     """A tally with a dimension `bin`, and the fact `START`. It holds the scores in memory."""
-    rows = reading.rows
-    reading.source.require_local("bins of equal count need every score", "give their edges")
+    rows, source = reading.rows, reading.source
+    source.require_local("bins of equal count need every score", "give their edges")
     start = pl.when(among(pl.lit(True), rows.counted)).then(rows.score.values.cast(pl.Float64))
-    return Recipe(
-        replace(reading, keys=keys),
-        sums={**row_sums(rows, sums), START: start},
-        dimensions={"bin": within(bin_of_equal_count(rows, bins), keys)},
-    ).tally()
+    place = within(bin_of_equal_count(rows, bins), keys)
+    if not keys and source.height is not None:  # edges that are known are searched far faster
+        edges = collect(source.plan.select(edges_of_equal_count(rows, bins, in_groups=False)), 0).to_series()
+        reached = pl.concat(
+            [pl.Series([0]), edges.rle().struct.field("len").cum_sum().cast(pl.Int64)]
+        )
+        place = pl.lit(reached).gather(
+            bin_index(rows.score.values.cast(pl.Float64), edges.unique(maintain_order=True))
+        )
+    sums_of_rows = {**row_sums(rows, sums), START: start}
+    return Recipe(replace(reading, keys=keys), sums_of_rows, {"bin": place}).tally()
 
 
 def with_classes_apart(tally: Tally) -> Tally:
