@@ -1,6 +1,8 @@
 """Every unstable Polars call and every trick that Polars demands, each with its reason."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import TypeAlias
 
 import polars as pl
@@ -88,8 +90,11 @@ def collect(plan: pl.LazyFrame | pl.DataFrame, height: int | None) -> pl.DataFra
 
 
 def stream(plan: pl.LazyFrame, height: int) -> Iterator[pl.DataFrame]:
-    """The rows of a plan, so many at a time and in any order."""
-    return plan.collect_batches(chunk_size=height, maintain_order=False)
+    """The rows of a plan, about so many at a time and in any order."""
+    # Polars reads several chunks ahead, so it is asked for short ones, which are put together here.
+    chunks = plan.collect_batches(chunk_size=min(height, 2**16), maintain_order=False)
+    while parts := list(islice(chunks, math.ceil(height / 2**16))):
+        yield pl.concat(parts)
 
 
 class DataError(pl.exceptions.InvalidOperationError, ValueError):

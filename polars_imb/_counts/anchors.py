@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from polars_imb._counts.curve import Curve
-from polars_imb._counts.ordering import Array, Ordering, places
+from polars_imb._counts.ordering import Array, Ordering, places, sorted_values
 from polars_imb._counts.sums import quadrant_column
 from polars_imb._polars import collect
 
@@ -24,7 +24,7 @@ Sums: TypeAlias = dict[str, Array]
 
 def _sums_from(starts: Array, height: int, columns: Sums) -> Sums:
     """The sums of sorted rows from each start to the next. With no columns, each row counts 1."""
-    sizes = np.empty(len(starts), dtype=np.int64)
+    sizes = np.empty_like(starts)
     np.subtract(starts[1:], starts[:-1], out=sizes[:-1])
     sizes[-1:] = height - starts[-1:]
     sums, filled = {"count": sizes}, np.flatnonzero(sizes) if columns else None
@@ -77,7 +77,7 @@ class Anchors:
         segments = None if keys is None else keys.reverse().with_row_index("segment")
         rows, numbers, columns = _numbered(rows, segments), None, {}
         if segments is None and not sums:
-            scores = np.sort(rows["score"].to_numpy())
+            scores = sorted_values(rows["score"])
         else:
             ordering = _ordering(rows, segments)
             scores = ordering.settle()
@@ -133,9 +133,10 @@ class Anchors:
     def count(self, rows: pl.DataFrame, sums: Sequence[str]) -> Sums:
         """The sums of some rows in each slot. With no `sums`, each row adds 1 to the count."""
         rows, columns = _numbered(rows, self.segments), {}
-        starts, limits = np.empty(self._first_slots[-1], dtype=np.int64), np.array([0, rows.height])
+        # A batch has fewer than 2^32 rows, so its counts can take half the memory of their sum.
+        starts, limits = np.empty(self._first_slots[-1], np.uint32), np.array([0, rows.height])
         if self.segments is None and not sums:
-            below, found, ends = places(np.sort(rows["score"].to_numpy()), self.scores)
+            below, found, ends = places(sorted_values(rows["score"]), self.scores)
             starts[1:-1:2] = starts[2:-1:2] = below
             starts[2 * found + 2] = ends
         else:
@@ -184,7 +185,8 @@ class Anchors:
             # One sum over all segments would round a light segment's steps away.
             frame = pl.DataFrame({"step": steps, "segment": numbers})
             return frame.select(pl.col("step").cum_sum().over("segment")).to_series()
-        running = np.cumsum(steps, out=steps if steps.flags.c_contiguous else None)
+        running = np.ascontiguousarray(steps, np.promote_types(steps.dtype, np.int64))
+        running.cumsum(out=running)
         if numbers is not None:
             origins = len(steps) - self._first_slots[:0:-1]
             running -= running[origins].repeat(np.diff(self._first_slots)[::-1])

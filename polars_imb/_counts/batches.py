@@ -100,13 +100,14 @@ def _fold(
     add: Callable[[Sequence[Part]], Part],
     batches: Iterator[pl.DataFrame],
 ) -> Part:
-    """Count the batches on all cores, holding only those that are being counted and the next."""
+    """Count the batches on all cores, holding only those that are being counted."""
     threads = min(pl.thread_pool_size(), _MAX_THREADS)
     running: deque[Future[Part]] = deque()
     total: list[Part] = []
     with ThreadPoolExecutor(threads) as pool:
         for batch in batches:
             running.append(pool.submit(count, batch))
-            if len(running) > threads:
+            del batch  # or it would outlive its count
+            if len(running) == threads:
                 total = [add([*total, running.popleft().result()])]
         return add([*total, *(future.result() for future in running)])

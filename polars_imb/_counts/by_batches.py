@@ -7,10 +7,10 @@ other class between those scores. Both add up over batches, on threads or on a c
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
+from itertools import product
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -35,7 +35,7 @@ class Request:
     """Which curves are wanted."""
 
     #: The keys of each curve.
-    levels: Sequence[Keys]
+    groupings: Sequence[Keys]
     #: The sums beyond the count.
     sums: Sequence[str] = ()
     #: Whether the points may lie at the negatives' scores, if those are the rare class.
@@ -56,7 +56,7 @@ class _Survey:
 def curves_in_batches(
     reading: Reading, recipe: Callable[[Reading], Recipe], request: Request
 ) -> list[tuple[Tally, list[Curve]]]:
-    """For each model, its Tally by the recipe, and a Curve for each level. It reads at once."""
+    """For each model, its Tally by the recipe, and a Curve for each grouping. It reads at once."""
     reader = Reader(reading.source)
     # Workers get the columns' meaning, but not the plan or the cluster behind it.
     shape = reading.holding(pl.DataFrame(schema=reading.source.plan.collect_schema()))
@@ -64,7 +64,7 @@ def curves_in_batches(
     survey = partial(_survey, shape, recipes, request)
     surveys = reader.read(survey, partial(_add_surveys, recipes))
     tallies = [each.check(found.cells) for each, found in zip(recipes, surveys, strict=True)]
-    if not request.levels:
+    if not request.groupings:
         return [(tally, []) for tally in tallies]
 
     anchored = [_anchors_are_positives(*pair) for pair in zip(tallies, surveys, strict=True)]
@@ -76,13 +76,15 @@ def curves_in_batches(
         kept = reader.read(partial(_keep, shape, anchored, request), _add_lists)
     del surveys
     found = [_anchors(pl.concat(kept.pop(0)), tally, request) for tally in tallies]
-    anchors = [[each for each, _ in levels] for levels in found]
+    anchors = [[each for each, _ in groupings] for groupings in found]
     count = partial(_count_others, shape, anchored, anchors, request)
     others = reader.read(count, _add_sums, _batch_rows(reading, anchors))
     results = []
-    for tally, is_positive, levels, counted in zip(tallies, anchored, found, others, strict=True):
+    for tally, is_positive, groupings, counted in zip(
+        tallies, anchored, found, others, strict=True
+    ):
         quadrant, dtype = "tp" if is_positive else "fp", threshold_dtype(tally.rows.score)
-        pairs = zip(levels, counted, strict=True)
+        pairs = zip(groupings, counted, strict=True)
         results.append(
             (tally, [each.curve(own, other, quadrant, dtype) for (each, own), other in pairs])
         )
@@ -91,7 +93,7 @@ def curves_in_batches(
 
 def _batch_rows(reading: Reading, anchors: Sequence[Sequence[Anchors]]) -> int:
     """Every batch is searched for all the anchors, which pays only if it is the longer."""
-    most = max(len(each.scores) for levels in anchors for each in levels)
+    most = max(len(each.scores) for groupings in anchors for each in groupings)
     if (height := reading.source.height) is None:
         return most
     # Rows that are in memory anyway can afford long batches, as long as the cores get equally many.
@@ -131,7 +133,7 @@ def _survey(
     for model, recipe in enumerate(recipes):
         reading = shape.holding(batch).only(model)
         cells = collect(recipe.count(reading.source), batch.height)
-        kept = {True: [_class_rows(reading, True, request)]} if request.levels else {}
+        kept = {True: [_class_rows(reading, True, request)]} if request.groupings else {}
         # The margin keeps the batches of a balanced source from choosing different classes.
         if kept and request.is_symmetric and kept[True][0].height > 2 / 3 * batch.height:
             kept = {False: [_class_rows(reading, False, request)]}
@@ -176,12 +178,12 @@ def _add_lists(parts: Sequence[list[list[pl.DataFrame]]]) -> list[list[pl.DataFr
 
 
 def _anchors(rows: pl.DataFrame, tally: Tally, request: Request) -> list[tuple[Anchors, Sums]]:
-    """For each level, the anchors of one class's rows, and their own sums."""
+    """For each grouping, the anchors of one class's rows, and their own sums."""
     from polars_imb._counts.anchors import Anchors  # NumPy loads only when it is needed
 
     cells, height = tally.cells.filter(pl.col("count") > 0), tally.source.height
     sums, found = list(row_parts(tally.rows, request.sums)), []
-    for keys in request.levels:
+    for keys in request.groupings:
         tops = segments = None
         if request.has_top:
             highest = per_segment(cells, keys, score=pl.col(_TOP).max().cast(rows["score"].dtype))
@@ -209,7 +211,12 @@ def _count_others(
 
 
 def _add_sums(parts: Sequence[list[list[Sums]]]) -> list[list[Sums]]:
-    def added(*slots: Sums) -> Sums:
-        return {name: reduce(operator.add, (each[name] for each in slots)) for name in slots[0]}
+    import numpy as np
+
+    def added(first: Sums, *others: Sums) -> Sums:
+        total = {name: v.astype(np.promote_types(v.dtype, np.int64)) for name, v in first.items()}
+        for other, name in product(others, total):
+            total[name] += other[name]
+        return total
 
     return [list(map(added, *model)) for model in zip(*parts, strict=True)]

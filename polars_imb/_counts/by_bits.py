@@ -28,6 +28,7 @@ def count_bits(
     is_open = others_are_faults if height is None else height >= MIN_ROWS
     if not is_open:
         return None
+    size_column = "rows" if "count" in sums(pl.lit(True)) else "count"
     bits = {}
     for source in labels:
         values, is_boolean = source.values, source.dtype == pl.Boolean
@@ -36,7 +37,7 @@ def count_bits(
 
     def cell(values: Sequence[pl.Expr], is_in: pl.Expr, size: pl.Expr) -> pl.Expr:
         named = {str(source.column): value for source, value in zip(labels, values, strict=True)}
-        return struct({**named, "rows": size, "count": size, **sums(is_in)})
+        return struct({**named, size_column: size, **sums(is_in)})
 
     cells = []
     for values_of_cell in product((0, 1), repeat=len(labels)):
@@ -55,13 +56,13 @@ def count_bits(
 
     def tallied(part: pl.LazyFrame) -> pl.LazyFrame:
         summed = part.with_columns(**bits).select(cell=pl.list(cells), **evidence)
-        return summed.explode("cell").unnest("cell").filter(pl.col("rows") > 0)
+        return summed.explode("cell").unnest("cell").filter(pl.col(size_column) > 0)
 
     if height is None:
-        return tallied(rows).drop("rows")
+        return tallied(rows).drop("rows", strict=False)
     is_known = all(source.dtype == pl.Boolean for source in labels)
     for tried in (height,) if is_known else (min(_FIRST_ROWS, height), height):
         table = collect(tallied(rows if tried == height else rows.head(tried)), tried)
-        if table["rows"].sum() < tried:
+        if table[size_column].sum() < tried:
             return None
-    return table.drop("rows")
+    return table.drop("rows", strict=False)

@@ -32,6 +32,10 @@ def _ends_tie(values: pl.Expr) -> pl.Expr:
     return values.ne_missing(values.shift(-1))
 
 
+def _distinct(lists: pl.Expr) -> pl.Expr:
+    return lists.list.unique(maintain_order=True)
+
+
 def _sorted_lists(score: pl.Expr, is_positive: pl.Expr) -> dict[str, pl.Expr]:
     lists = {"scores": score, "hits": score.filter(is_positive)}
     return {name: values.sort(descending=True).implode() for name, values in lists.items()}
@@ -39,14 +43,14 @@ def _sorted_lists(score: pl.Expr, is_positive: pl.Expr) -> dict[str, pl.Expr]:
 
 def _sorted_by_numpy(rows: pl.DataFrame) -> pl.LazyFrame:
     """`_sorted_lists` of rows in memory. NumPy sorts them in less than half of Polars' time."""
-    import numpy as np
+    from polars_imb._counts.ordering import sorted_values  # NumPy loads only when it is needed
 
-    def in_order(scores: pl.Series) -> pl.Series:
-        return pl.Series(np.sort(scores.to_numpy())[::-1]).implode()
+    def going_down(scores: pl.Series) -> pl.Series:
+        return pl.Series(sorted_values(scores)[::-1]).implode()
 
     with ThreadPoolExecutor(2) as pool:
         scores, hits = pool.map(
-            in_order, (rows["score"], rows["score"].filter(rows["is_positive"]))
+            going_down, (rows["score"], rows["score"].filter(rows["is_positive"]))
         )
     return pl.LazyFrame({"scores": scores, "hits": hits})
 
@@ -58,9 +62,9 @@ def _at_every_score(get: Getter) -> dict[str, pl.Expr]:
     return {"threshold": scores, "tp": tp, "is_end": _ends_tie(scores)}
 
 
-def _around_scores(get: Getter, picked: pl.Expr) -> dict[str, pl.Expr]:
-    """A point just above each picked score, one through it, and a last one for all rows."""
-    picked = picked.filter(_ends_tie(picked))
+def _around_scores(get: Getter) -> dict[str, pl.Expr]:
+    """A point just above each score in `picked`, one through it, and a last one for all rows."""
+    picked = get("picked").explode()
 
     def places(name: str) -> pl.Expr:
         values = get(name).explode()
@@ -91,8 +95,9 @@ def point_list(rows: Rows) -> pl.Expr:
     columns = {"score": rows.score.values, "is_positive": rows.is_positive, **row_parts(rows, ())}
     columns = {name: only(values, rows.counted) for name, values in columns.items()}
     if rows.weight is None:
-        points = _around_scores(element, element("hits").explode())
-        lists = pl.list(struct(_sorted_lists(**columns)))
+        points = _around_scores(element)
+        picked = pl.element().struct.with_fields(picked=_distinct(element("hits")))
+        lists = pl.list(struct(_sorted_lists(**columns))).list.eval(picked)
         packed = lists.list.eval(pl.struct(tp=points["tp"], fp=points["flagged"]))
         return packed.list.eval(pl.element().struct.with_fields(fp=pl.field("fp") - pl.field("tp")))
     points = _running_sums(element, ["count"])
@@ -122,14 +127,18 @@ def sorted_curve(
     plan = plan.select(*keys, score=score.values, is_positive=rows.is_positive, **parts)
     if parts:  # a frame sorts much faster than a list does
         table, points = plan.sort("score", descending=True), _running_sums(pl.col, list(parts))
+        if not reading.source.is_lazy:  # in one plan with the sort, the sums take twice as long
+            table = reading.source.shared(table).plan
     else:
         table = per_segment(plan, keys, **_sorted_lists(pl.col("score"), pl.col("is_positive")))
         if not keys and (reading.source.height or 0) >= MIN_NUMPY_ROWS and score.dtype != pl.Int128:
             table = _sorted_by_numpy(collect(plan, 0))
         points = _at_every_score(pl.col)
         if pick is not None:
-            table = table.with_columns(picked=pl.col("scores").list.eval(pick(pl.element())))
-            points = _around_scores(pl.col, pl.col("picked").explode())
+            table = table.with_columns(
+                picked=_distinct(pl.col("scores").list.eval(pick(pl.element())))
+            )
+            points = _around_scores(pl.col)
     dtype = threshold_dtype(score)
     points["threshold"] = points["threshold"].cast(dtype)
     origin = {name: pl.lit(0, pl.Int64) for name in points}

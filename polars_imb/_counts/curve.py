@@ -10,6 +10,7 @@ from polars_imb._counts.sums import quadrant_column, row_sums
 from polars_imb._counts.tally import Tally
 from polars_imb._formulas.metric import Metric
 from polars_imb._formulas.order import gained, with_remainders
+from polars_imb._formulas.selection import over_columns
 from polars_imb._inputs.query import Keys, in_order, per_segment, within
 from polars_imb._inputs.rows import Rows
 
@@ -44,7 +45,7 @@ class Curve:
 
     def measure(self, metrics: Mapping[str, Metric]) -> pl.LazyFrame:
         """The keys and some metrics of the scores' order, in one row for each segment."""
-        values = (metric.value(pl.col).alias(name) for name, metric in metrics.items())
+        values = (over_columns(metric, name) for name, metric in metrics.items())
         return per_segment(self.points.with_columns(**self.steps("tp", "fp")), self.keys, *values)
 
     def steps(self, *columns: str) -> dict[str, pl.Expr]:

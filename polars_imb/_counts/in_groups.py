@@ -71,8 +71,9 @@ def class_list(rows: Rows) -> pl.Expr:
     if dtype != pl.Boolean and 0 < len(labelling.declared) <= MAX_SUMMED_CLASSES:
         known = labelling.declared
     summed = labelling.series(known).drop_nulls().unique(maintain_order=True)
-    lists = [_summed_classes(rows, summed)] if len(summed) else []
-    if not (lists and (dtype == pl.Boolean or isinstance(dtype, pl.Enum))):
+    is_all = len(summed) > 0 and (dtype == pl.Boolean or isinstance(dtype, pl.Enum))
+    lists = [_summed_classes(rows, summed, can_stream=is_all)] if len(summed) else []
+    if not is_all:
         lists.append(_hashed_classes(rows, summed))
     occurs = element("tp") + element("fp") + element("fn") > 0
     is_listed = element("label").is_in(labelling.series(rows.task.labels or ()).implode())
@@ -93,17 +94,25 @@ def _errors(rows: Rows) -> dict[str, pl.Expr]:
     return {name: error * weight for name, error in errors.items()}
 
 
-def _summed_classes(rows: Rows, known: pl.Series) -> pl.Expr:
+def _summed_classes(rows: Rows, known: pl.Series, *, can_stream: bool) -> pl.Expr:
     """Some known classes, by plain sums."""
+
+    def size(condition: pl.Expr) -> pl.Expr:
+        picked = among(condition, rows.counted)
+        # Rows that are held in memory are too few to wrap the fastest sum.
+        return count_true(picked) if can_stream else picked.sum().cast(pl.Int64)
+
     classes = []
     for label in known:
         value = pl.lit(label).cast(known.dtype)
         is_true, is_predicted = (labels == value for labels in _labels(rows))
         cells = quadrants(is_true, is_predicted)
-        fields = {name: _count(rows, cells[name]) for name in ("tp", "fp", "fn")}
+        fields = {
+            n: _count(rows, cells[n]) if rows.weight else size(cells[n]) for n in ("tp", "fp", "fn")
+        }
         if rows.has_float_counts:
-            fields["whole_positives"] = count_true(among(is_true, rows.counted))
-            fields["whole_fp"] = count_true(among(cells["fp"], rows.counted))
+            fields["whole_positives"] = size(is_true)
+            fields["whole_fp"] = size(cells["fp"])
         fields |= {name: _sum(rows, error * is_true) for name, error in _errors(rows).items()}
         classes.append(struct({"label": value, **fields}))
     return pl.list(classes)

@@ -16,6 +16,12 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 
 
+def sorted_values(values: pl.Series) -> Array:
+    array = values.to_numpy(writable=True)  # the one copy that is made
+    array.sort()
+    return array
+
+
 def search(values: Array, wanted: Array, side: Literal["left", "right"]) -> Array:
     """Where each of `wanted` would go among sorted values. Polars is the faster for many."""
     if len(wanted) < 10_000:

@@ -23,12 +23,13 @@ from polars_imb._polars import collect
 _COUNT = pl.col("count")
 
 
-def _merged(column: str, values: pl.Expr | None = None) -> pl.Expr:
+def _merged(column: str, is_in: pl.Expr | None = None) -> pl.Expr:
     """How rows or cells are put together. Sums add, and facts such as `lowest:weight` do not."""
-    (fact, _, _), values = column.partition(":"), pl.col(column) if values is None else values
-    if fact == "lowest":
-        return values.min()
-    return values.max() if fact in ("highest", "missing") else values.sum()
+    fact, values = column.partition(":")[0], pl.col(column)
+    if fact not in ("lowest", "highest", "missing"):
+        return (values if is_in is None else pl.when(is_in).then(values).otherwise(0)).sum()
+    values = values if is_in is None else pl.when(is_in).then(values)
+    return values.min() if fact == "lowest" else values.max()
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,7 @@ class Tally:
     sums: Sequence[str]
     #: How to read the labels of each model in the cells.
     models: Sequence[Rows]
-    #: One row that tells which rows were read, if the reading had a role `fingerprint`.
+    #: One row that tells which rows were read, if the reading had a role `witness`.
     fingerprint: pl.LazyFrame | None = None
 
     @property
@@ -142,6 +143,17 @@ class Recipe:
         """The checks on the unchecked cells of all the rows."""
         return self._checks[0]
 
+    @property
+    def fingerprints(self) -> pl.Expr:
+        """A hash of each unchecked cell. Their sum is the same for all models on the same rows."""
+        rows, keys = self.reading.rows, self.reading.keys
+        # Under `ignore_nulls` the truth in a cell is null where this one model lacks a value.
+        place = pl.struct(pl.lit(0), *keys, *([] if rows.task.ignore_nulls else ["y_true"])).hash()
+        total = pl.col("witness").cast(pl.UInt64, wrap_numerical=True)
+        if rows.weight is None:
+            total = total * pl.lit(2**40 + 1, pl.UInt64) + _COUNT.cast(pl.UInt64)
+        return (place | pl.lit(1, pl.UInt64)) * total  # wraps on purpose
+
     def _prepared(self, plan: pl.LazyFrame) -> pl.LazyFrame:
         """The rows, with a column for each dimension and sum."""
         models, rows = self.reading.models, self.reading.rows
@@ -165,7 +177,7 @@ class Recipe:
             return source.spread(partial(_count_share, self.detached()), self.detached().add)
         rows, height, (_, evidence) = self.reading.rows, source.height, self._checks
         plan, by = self._prepared(source.plan), [*self.reading.keys, *self._dimensions]
-        sums = [*self.sums, *(["fingerprint"] if "fingerprint" in rows.inputs else [])]
+        sums = [*self.sums, *(["witness"] if "witness" in rows.inputs else [])]
         sums += ["count"] if rows.weight else []
         cells: pl.LazyFrame | pl.DataFrame | None = None
         if len(by) == len(self._labels) and all(is_number(i.dtype) for i in self._labels):
@@ -175,7 +187,7 @@ class Recipe:
             cells = by_bits.count_bits(
                 plan,
                 self._labels,
-                lambda is_in: {name: _merged(name, pl.when(is_in).then(name)) for name in sums},
+                lambda is_in: {name: _merged(name, is_in) for name in sums},
                 evidence,
                 height,
                 others_are_faults=is_strict,
@@ -207,8 +219,8 @@ class Recipe:
             counted = counted.with_columns(self.grid.threshold(pl.col("y_score")))
         source = reading.source.checked(counted, self.faults)
         cells, sums, fingerprint = source.plan, ["count", *self.sums], None
-        if "fingerprint" in rows.inputs:
-            fingerprint = cells.select(pl.col("fingerprint").sum())
+        if "witness" in rows.inputs:
+            fingerprint = cells.select(fingerprint=self.fingerprints.sum())
         if rows.weight:
             cells = cells.with_columns(rows.weight.narrow(_COUNT))
         if (counts := counted_cells(rows)) is not None and self.keeps_ignored:

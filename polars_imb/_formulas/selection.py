@@ -74,9 +74,9 @@ def amount_metrics(amount: Column | None) -> list[str]:
     return [name for name, m in METRICS.items() if m.per_class and "amount" in sums_read([m])]
 
 
-@lru_cache(maxsize=1024)
-def row_formula(metric: Metric, name: str) -> pl.Expr:
-    """A metric of each row of a frame that has the columns tp, fp, fn and tn."""
+@lru_cache(maxsize=1024)  # building a formula takes longer than running it on a small table
+def over_columns(metric: Metric, name: str) -> pl.Expr:
+    """A metric over a frame's columns. One of labels reads each row's tp, fp, fn and tn."""
     return metric.value(pl.col, binary=True).alias(name)
 
 
@@ -288,7 +288,7 @@ class Selection:
 
     def per_row(self, counts: pl.LazyFrame, keys: Keys, *keep: str | pl.Expr) -> pl.LazyFrame:
         """The keys, `keep` and the entries, for each row of binary counts."""
-        values = [row_formula(metric, name) for name, metric in self.metrics.items()]
+        values = [over_columns(metric, name) for name, metric in self.metrics.items()]
         if self.custom:
             return self.derive(counts.with_columns(values), keys, *keep)
         return counts.select(*keys, *keep, *values)

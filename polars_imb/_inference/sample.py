@@ -33,7 +33,7 @@ class Sample:
     models: int
     #: The same rows as they were checked, with those that `ignore_nulls` left out.
     tally: Tally
-    #: The curve for each level's keys, unless the cells have the scores.
+    #: The curve for each grouping's keys, unless the cells have the scores.
     curves: Mapping[tuple[str, ...], Curve] = field(default_factory=dict)
 
     @property
@@ -58,7 +58,7 @@ class Sample:
 
 
 def take_samples(
-    models: Models, study: Study, levels: Sequence[Keys], *, holds_scores: bool = False
+    models: Models, study: Study, groupings: Sequence[Keys], *, holds_scores: bool = False
 ) -> list[Sample]:
     """A Sample for each model. Rows are held only if a curve must be traced back to them."""
     selection = study.selection
@@ -69,8 +69,10 @@ def take_samples(
         reading = reading.held()
         return [_of_rows(reading.only(model), study) for model in range(len(models.rows))]
     return [
-        replace(_of_tally(tally, study), curves=dict(zip(map(tuple, levels), curves, strict=True)))
-        for tally, curves in _count_curves(reading, partial(_recipe, study), study, levels)
+        replace(
+            _of_tally(tally, study), curves=dict(zip(map(tuple, groupings), curves, strict=True))
+        )
+        for tally, curves in _count_curves(reading, partial(_recipe, study), study, groupings)
     ]
 
 
@@ -88,13 +90,13 @@ def _mixes_curves(selection: Selection) -> bool:
 
 
 def _count_curves(
-    reading: Reading, recipe: Callable[[Reading], Recipe], study: Study, levels: Sequence[Keys]
+    reading: Reading, recipe: Callable[[Reading], Recipe], study: Study, groupings: Sequence[Keys]
 ) -> list[tuple[Tally, list[Curve]]]:
     from polars_imb._counts.by_batches import Request, curves_in_batches  # loads NumPy
 
     metrics = study.selection.metrics.values()
     is_symmetric = all(metric.is_symmetric for metric in metrics if metric.kind == "curve")
-    request = Request(levels, ["squares"] * study.is_sampled, is_symmetric)
+    request = Request(groupings, ["squares"] * study.is_sampled, is_symmetric)
     return curves_in_batches(reading, recipe, request)
 
 

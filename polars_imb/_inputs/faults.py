@@ -15,7 +15,10 @@ SOURCE_CHANGED = (
 
 
 class Fault(NamedTuple):
-    """A Boolean expression that finds bad data, and the sentence that reports it."""
+    """A Boolean expression that finds bad data, and the sentence that reports it.
+
+    A message that is null clears the data, so `found` may be a quick test that only suspects it.
+    """
 
     found: pl.Expr
     message: str | pl.Expr
@@ -40,7 +43,9 @@ def guarded(value: pl.Expr, faults: Sequence[Fault]) -> pl.Expr:
 def raise_first(table: pl.DataFrame, faults: Sequence[Fault]) -> None:
     """Run the checks now, so that eager calls raise a plain ValueError."""
     if faults and table.select(pl.any_horizontal(fault.found for fault in faults)).item():
-        raise ValueError(table.select(first_message(faults)).item())
+        message = table.select(first_message(faults)).item()
+        if message is not None:
+            raise ValueError(message)
 
 
 def has_missing(source: Input) -> pl.Expr:

@@ -35,6 +35,16 @@ def fingerprint(columns: Iterable[tuple[pl.Expr, pl.DataType]]) -> pl.Expr:
     return mixed
 
 
+def _witness(rows: Rows) -> Input:
+    """An integer for each row. Its sums in a tally's cells tell which rows were read."""
+    others = [source for role, source in rows.roles if role != "y_true" or rows.task.ignore_nulls]
+    [first, *more] = others
+    if not more and (first.dtype == pl.Boolean or first.dtype.is_integer()):  # needs no hash
+        dtype = pl.Int8() if first.dtype == pl.Boolean else pl.Int64()
+        return Input("witness", "", dtype, first.values.cast(dtype, wrap_numerical=True))
+    return Input("witness", "", pl.UInt64(), fingerprint((i.values, i.dtype) for i in others))
+
+
 @dataclass(frozen=True, eq=False)
 class Reading:
     """A table of the keys and inputs of some models, in columns named after their roles."""
@@ -153,7 +163,7 @@ class Models:
     def read_apart(self) -> list[Reading]:
         """Each model in a scan of its own, which streams however many there are.
 
-        A lazy source may give each scan other rows, so each then has a role `fingerprint`.
+        A lazy source may give each scan other rows, so each then has a role `witness`.
         """
         source, first = self.query.source, self.rows[0].inputs.values()
         if len(self.rows) == 1:
@@ -163,16 +173,14 @@ class Models:
             source.is_rowwise(i.values, i.argument) for i in first
         ):
             return self.read_together().held().each()
-        columns = [(i.values, i.dtype) for i in first]
-        columns += [(self.query.key_struct, pl.Struct([]))] if self.query.keys else []
-        proof = Input("fingerprint", "", pl.UInt64(), fingerprint(columns))
+        proof = _witness(self.rows[0])
         readings = []
         for branch, rows in enumerate(self.rows):
             if source.is_lazy:
                 source = replace(
                     source, plan=own_scan(self.query.source.plan, rows.truth.values, branch)
                 )
-            readings.append(self._read(source, [rows.with_roles(fingerprint=proof)]))
+            readings.append(self._read(source, [rows.with_roles(witness=proof)]))
         return readings
 
     def _read(self, source: Source, models: Sequence[Rows]) -> Reading:

@@ -107,12 +107,7 @@ class Query(Generic[Frame]):
         return list(map(key_column, self.key_schema))
 
     @property
-    def key_struct(self) -> pl.Expr:
-        """All the keys of each of the frame's rows, as one value."""
-        return pl.struct(self.key_exprs)
-
-    @property
-    def levels(self) -> list[Keys]:
+    def groupings(self) -> list[Keys]:
         """The keys of each part of the result: the segments, then perhaps all rows together."""
         return [self.keys, []] if self.overall else [self.keys]
 
@@ -142,7 +137,7 @@ class Query(Generic[Frame]):
                     f"rename it with pl.col({name!r}).alias(...)"
                 )
 
-    def each_level(self, tabulate: Callable[[Keys], pl.LazyFrame]) -> pl.LazyFrame:
+    def each_grouping(self, tabulate: Callable[[Keys], pl.LazyFrame]) -> pl.LazyFrame:
         """The segments' results in order, then under `overall` that of all rows together."""
         segments = tabulate(self.keys)
         if not self.overall:

@@ -5,13 +5,14 @@ be absent by chance, so it refuses only what chance cannot explain.
 """
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import polars as pl
 
 from polars_imb._inputs.columns import Input, Label, is_text
-from polars_imb._inputs.faults import Fault, among, first_message, only, quoted, sentence
+from polars_imb._inputs.faults import Fault, among, first_message, guarded, only, quoted, sentence
 from polars_imb._inputs.labelling import Labelling
-from polars_imb._polars import count_true
+from polars_imb._polars import Getter, count_true, element, struct
 
 #: How files and other libraries write a missing value as text.
 MISSING_MARKERS = ("", "NA", "N/A", "NaN", "nan", "null", "NULL", "None", "<NA>", "?")
@@ -19,59 +20,125 @@ MISSING_MARKERS = ("", "NA", "N/A", "NaN", "nan", "null", "NULL", "None", "<NA>"
 ENOUGH_ROWS = 30
 
 
+class _Span(NamedTuple):
+    """What tells how a numeric column numbers its classes."""
+
+    low: pl.Expr
+    high: pl.Expr
+    has_zero: pl.Expr
+
+    @classmethod
+    def of(cls, labels: pl.Expr) -> "_Span":
+        is_zero = labels == pl.lit(0).cast(pl.dtype_of(labels))
+        return cls(labels.min().cast(pl.Float64), labels.max().cast(pl.Float64), is_zero.any())
+
+
 def frame_slips(labelling: Labelling, counted: pl.Expr | None, size: pl.Expr) -> list[Fault]:
     """Checks on all the rows (or cells) of a frame. `size` is how many rows they stand for."""
     if not (_can_slip(labelling) or "multiclass" in labelling.task.kinds):
         return []
-    seen = [_seen(labelling, source, counted) for source in labelling.sources]
+    # The distinct labels go into a list of one struct, so that they are found only once.
+    names = [f"seen:{index}" for index in range(len(labelling.sources))]
+    found = (_seen(labelling, source, counted).implode() for source in labelling.sources)
+    packed = pl.list(struct({**dict(zip(names, found, strict=True)), "size": size}))
+    seen, is_many = (
+        [element(name).explode() for name in names],
+        element("size").first() >= ENOUGH_ROWS,
+    )
     classes = pl.concat(seen).unique().sort()
-    slips = _absent_positive(labelling, classes, counted)
-    is_no_chance = pl.lit(True) if is_text(labelling.dtype) else size >= ENOUGH_ROWS
+    slips = _absent_positive(labelling, classes)
     if is_text(labelling.dtype):
-        slips += _spelling(labelling, classes)
+        slips, is_many = slips + _spelling(labelling, classes), pl.lit(True)
     elif len(seen) == 2:
         are_pairs = (seen[0].len() == 2) & (seen[1].len() == 2)
-        slips += _codes(labelling, counted, is_no_chance | are_pairs)
+        slips.append(_codes(labelling, [_Span.of(labels) for labels in seen], is_many | are_pairs))
     if len(seen) == 2:
-        slips.append(_nothing_in_common(labelling, seen, classes, is_no_chance))
-    return slips + _unscored(labelling, classes)
+        slips.append(_nothing_in_common(labelling, seen, classes, is_many))
+    slips += _unscored(labelling, classes)
+    if not slips:
+        return []
+    if is_text(labelling.dtype) or labelling.task.scored:
+        is_suspect = packed.list.agg(pl.any_horizontal(slip.found for slip in slips))
+    else:
+        # Numbers that match nearly always have the same lowest label, which is quick to test.
+        truth, last = (only(labelling.sources[i].values, counted) for i in (0, -1))
+        is_suspect = truth.min() != last.min()
+        if _may_lack_positive(labelling):
+            is_suspect |= ~among(labelling.is_positive(labelling.truth), counted).any()
+    return [Fault(is_suspect, packed.list.agg(first_message(slips)))]
 
 
-def group_slips(labelling: Labelling, counted: pl.Expr | None) -> list[Fault]:
-    """The same checks, as far as the rows of one group can tell."""
+def check_group(labelling: Labelling, counted: pl.Expr | None) -> pl.Expr | None:
+    """The same checks, as far as the rows of one group can tell; or None if none applies.
+
+    The expression fails on a slip. Else it tells whether the group lacks the positive class.
+    """
+    if not _can_slip(labelling):
+        return None
+    if is_text(labelling.dtype):
+        return _check_text(labelling, counted)
+    # Numbers need only plain reductions, which stream and slide along windows.
+    fields = {"size": pl.len() if counted is None else count_true(counted)}
+    spans = []
+    for index, source in enumerate(labelling.sources):
+        names = [f"{part}:{index}" for part in _Span._fields]
+        fields |= dict(zip(names, _Span.of(_masked(source, counted)), strict=True))
+        spans.append(_Span(*map(element, names)))
+    verdict = pl.lit(False)
+    if _may_lack_positive(labelling):
+        sources = labelling.sources
+        fields["occurs"] = pl.any_horizontal(
+            among(labelling.is_positive(i), counted).any() for i in sources
+        )
+        lowest, highest = (
+            pl.min_horizontal(s.low for s in spans),
+            pl.max_horizontal(s.high for s in spans),
+        )
+        verdict = ~element("occurs") & (lowest < highest).fill_null(False)
+    elif len(spans) == 1:
+        return None
+    if len(spans) == 2:
+        verdict = guarded(verdict, [_codes(labelling, spans, element("size") >= ENOUGH_ROWS)])
+    return pl.list(struct(fields)).list.eval(verdict).list.first()
+
+
+def class_slips(labelling: Labelling, get: Getter, size: pl.Expr) -> list[Fault]:
+    """`check_group` for numeric labels, from the counts of each class instead of the rows."""
     if not _can_slip(labelling):
         return []
-    if not is_text(labelling.dtype):
-        if len(labelling.sources) == 1:
-            return []
-        size = pl.len() if counted is None else count_true(counted)
-        return _codes(labelling, counted, size >= ENOUGH_ROWS)
-    # Working on a short list of the labels lets the group-by round it stream.
-    declared, lists = labelling.declared, [pl.lit(_named(labelling).to_list(), pl.List(pl.String))]
+    counts = [get("tp") + get("fn"), get("tp") + get("fp")]
+    spans = [_Span.of(pl.when(count > 0).then(get("label"))) for count in counts]
+    return [_codes(labelling, spans, size >= ENOUGH_ROWS)]
+
+
+def _check_text(labelling: Labelling, counted: pl.Expr | None) -> pl.Expr:
+    """Working on a short list of the labels lets the group-by round it stream."""
+    declared, may_lack, lists = labelling.declared, _may_lack_positive(labelling), []
     for source in labelling.sources:
         labels = _masked(source, counted)
-        if len(declared) > 1:  # probably all, and then no window has a label to look at
+        if len(declared) > 1 and not may_lack:  # probably all, so no window has any to look at
             labels = labels.filter(~_is_in(labels, declared, source.dtype))
         lists.append(labels.unique().implode().cast(pl.List(pl.String)))
-    seen, label = pl.concat_list(lists).list.drop_nulls().list.unique(), pl.element()
+    seen, label = pl.concat_list(lists).list.drop_nulls().list.unique(), element("seen")
+    named = pl.lit(_named(labelling).to_list(), pl.List(pl.String))
+    each = pl.element()
     # Polars runs the full check group by group, so it gets only the groups that could fail it.
-    is_suspect = (_core(label).n_unique() < label.len()) | _is_marker(label).any()
-    suspects = pl.when(seen.list.agg(is_suspect)).then(seen)
-    return [Fault(pl.lit(True), suspects.list.agg(first_message(_spelling(labelling, label))))]
+    is_suspect = (_core(each).n_unique() < each.len()) | _is_marker(each).any()
+    suspects = pl.when(pl.concat_list(label, named).list.unique().list.agg(is_suspect)).then(label)
+    slip = Fault(pl.lit(True), suspects.list.agg(first_message(_spelling(labelling, each))))
+    verdict = label.list.agg(_lacks_positive(labelling, each)) if may_lack else pl.lit(False)
+    return pl.list(pl.struct(seen=seen)).list.eval(guarded(verdict, [slip])).list.first()
 
 
-def lacks_positive(labelling: Labelling, counted: pl.Expr | None) -> pl.Expr | None:
-    """Whether two or more labels occur, and the undeclared `positive` is none of them."""
+def _may_lack_positive(labelling: Labelling) -> bool:
     task = labelling.task
-    if task.positive is None or task.positive in (*labelling.declared, *task.scored):
-        return None
-    if labelling.dtype == pl.Boolean:
-        return None
-    occurs = (among(labelling.is_positive(source), counted).any() for source in labelling.sources)
-    labels = [_masked(source, counted) for source in labelling.sources]
-    lowest = pl.min_horizontal(values.min().cast(labelling.dtype) for values in labels)
-    highest = pl.max_horizontal(values.max().cast(labelling.dtype) for values in labels)
-    return ~pl.any_horizontal(occurs) & (lowest != highest).fill_null(False)
+    return task.positive is not None and task.positive not in (*labelling.declared, *task.scored)
+
+
+def _lacks_positive(labelling: Labelling, classes: pl.Expr) -> pl.Expr:
+    """Whether there are two or more distinct labels, and `positive` is none of them."""
+    is_positive = labelling.is_positive(labelling.truth.cast(labelling.dtype).at(classes))
+    return ~is_positive.any() & (classes.len() > 1)
 
 
 def _can_slip(labelling: Labelling) -> bool:
@@ -89,7 +156,8 @@ def _seen(labelling: Labelling, source: Input, counted: pl.Expr | None) -> pl.Ex
 
 
 def _is_in(values: pl.Expr, labels: Iterable[Label], dtype: pl.DataType) -> pl.Expr:
-    return values.is_in(pl.Series(list(labels), strict=False).cast(dtype, strict=False).implode())
+    held = pl.Series(list(labels), strict=False).cast(dtype, strict=False)
+    return values.is_in(pl.lit(held.to_list(), pl.List(dtype)))
 
 
 def _columns(labelling: Labelling) -> str:
@@ -100,17 +168,15 @@ def _shown(labelling: Labelling, labels: pl.Expr) -> pl.Expr:
     return quoted(labelling.truth.cast(labelling.dtype).at(labels).text)
 
 
-def _absent_positive(
-    labelling: Labelling, classes: pl.Expr, counted: pl.Expr | None
-) -> list[Fault]:
-    if (is_absent := lacks_positive(labelling, counted)) is None:
+def _absent_positive(labelling: Labelling, classes: pl.Expr) -> list[Fault]:
+    if not _may_lack_positive(labelling):
         return []
     message = sentence(
         f"positive={labelling.task.positive!r} occurs nowhere in {labelling.truth}, which has ",
         _shown(labelling, classes),
         "; check its spelling, or list it in labels=[...] if it is rightly absent",
     )
-    return [Fault(is_absent, message)]
+    return [Fault(_lacks_positive(labelling, classes), message)]
 
 
 def _named(labelling: Labelling) -> pl.Series:
@@ -177,39 +243,31 @@ def _spelling(labelling: Labelling, classes: pl.Expr) -> list[Fault]:
     return [*slips, Fault(markers.len() > 0, message)]
 
 
-def _codes(labelling: Labelling, counted: pl.Expr | None, is_no_chance: pl.Expr) -> list[Fault]:
+def _codes(labelling: Labelling, spans: list[_Span], is_no_chance: pl.Expr) -> Fault:
     """Two numeric columns that number the same classes differently, as -1/+1 and 0/1 do."""
-    if any(source.dtype == pl.Boolean for source in labelling.sources):
-        is_no_chance = pl.lit(True)  # a Boolean has no third class that chance could have left out
-    declared = labelling.declared
-    labels = [_masked(source, counted) for source in labelling.sources]
-    ends = [(v.min().cast(pl.Float64), v.max().cast(pl.Float64)) for v in labels]
     patterns = []
-    for ours, theirs in ((0, 1), (1, 0)):
-        (low, high), (their_low, their_high) = ends[ours], ends[theirs]
-        counts_from_zero = (
-            (their_low == 0) & (low < high) & ~(labels[ours].cast(pl.Float64) == 0).any()
-        )
-        is_binary = their_high <= 1
-        is_shifted = (low == 1) & (high == their_high + 1)
+    for ours, theirs in (spans, spans[::-1]):
+        only_they_have_zero = (theirs.low == 0) & ~ours.has_zero & (ours.low < ours.high)
+        is_binary = theirs.high <= 1
+        is_shifted = (ours.low == 1) & (ours.high == theirs.high + 1)
         # Of two classes, `positive=1` says that 1 is the same one in both columns.
         differ = is_shifted & ~is_binary if labelling.task.positive == 1 else is_shifted | is_binary
-        patterns.append(counts_from_zero & differ)
-    is_undeclared = pl.any_horizontal(
-        ~_is_in(end, declared, pl.Float64()) for pair in ends for end in pair
-    )
-    ranges = [
-        sentence(f"{source} runs from ", source.at(v.min()).text, " to ", source.at(v.max()).text)
-        for source, v in zip(labelling.sources, labels, strict=True)
-    ]
+        patterns.append(only_they_have_zero & differ)
+    found = patterns[0] | patterns[1]
+    if all(source.dtype != pl.Boolean for source in labelling.sources):
+        found &= is_no_chance  # a Boolean has no third class that chance could have left out
+    ends = [end for span in spans for end in (span.low, span.high)]
+    if declared := labelling.declared:
+        found &= pl.any_horizontal(~_is_in(end, declared, pl.Float64()) for end in ends)
+    shown = [end.cast(pl.Int128, strict=False) for end in ends]
+    truth, prediction = labelling.sources
     message = sentence(
-        ranges[0],
-        " but ",
-        ranges[1],
+        *(f"{truth} runs from ", shown[0], " to ", shown[1]),
+        *(f" but {prediction} runs from ", shown[2], " to ", shown[3]),
         ", so their labels do not match; map both to the same labels, or list all of them in "
         "labels=[...] if that is meant",
     )
-    return [Fault(pl.any_horizontal(patterns) & is_no_chance & is_undeclared, message)]
+    return Fault(found, message)
 
 
 def _nothing_in_common(

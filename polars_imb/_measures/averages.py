@@ -8,7 +8,7 @@ import polars as pl
 from polars_imb._formulas import one_class
 from polars_imb._formulas.metric import Metric
 from polars_imb._formulas.parameters import Options
-from polars_imb._formulas.selection import Selection, row_formula
+from polars_imb._formulas.selection import Selection, over_columns
 from polars_imb._formulas.tables import Counts
 from polars_imb._inputs.columns import is_number
 from polars_imb._inputs.faults import only
@@ -67,7 +67,7 @@ def with_class_values(classes: pl.LazyFrame, selection: Selection) -> pl.LazyFra
     """Add a column for each per-class metric that is read, as `averaged` expects."""
     metrics = selection.metrics.items()
     return classes.with_columns(
-        row_formula(m, n) for n, m in metrics if m.per_class or n == "count"
+        over_columns(m, n) for n, m in metrics if m.per_class or n == "count"
     )
 
 
@@ -79,7 +79,7 @@ def _for_average(metric: Metric, name: str) -> pl.Expr:
     if metric.is_bound:
         return pl.lit(None, pl.Float64).alias(name)
     value = metric.value(pl.col, averaged=True).alias(name)
-    return col(name) if value.meta.eq(row_formula(metric, name)) else value
+    return col(name) if value.meta.eq(over_columns(metric, name)) else value
 
 
 @lru_cache(maxsize=1024)

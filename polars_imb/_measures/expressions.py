@@ -11,10 +11,17 @@ from polars_imb._formulas.metric import Metric
 from polars_imb._formulas.order import with_steps
 from polars_imb._formulas.parameters import Options
 from polars_imb._formulas.selection import sums_read
-from polars_imb._inputs.columns import Column, Input, Label, aggregate_inputs, expressions
+from polars_imb._inputs.columns import (
+    Column,
+    Input,
+    Label,
+    aggregate_inputs,
+    expressions,
+    is_number,
+)
 from polars_imb._inputs.faults import guarded
 from polars_imb._inputs.rows import Rows
-from polars_imb._inputs.slips import group_slips, lacks_positive
+from polars_imb._inputs.slips import check_group, class_slips
 from polars_imb._inputs.task import Average, Task
 from polars_imb._measures.averages import Averager
 from polars_imb._measures.probabilities import bins_of
@@ -86,13 +93,15 @@ def _aggregation(metric: Metric, task: Task, arguments: Mapping[str, pl.Expr]) -
     def build(inputs: dict[str, Input]) -> pl.Expr:
         rows = Rows.of(task, inputs)
         faults = rows.faults(rows.counted)
-        faults += group_slips(rows.labelling, rows.counted) if rows.can_slip else []
         value, is_sum = _value(metric, rows)
         value = value if is_sum else scalar(value)
-        # A group cannot tell a misspelt `positive` from one that it happens to lack.
-        is_absent = lacks_positive(rows.labelling, rows.counted)
-        if is_absent is not None and metric.kind != "count":
-            value = pl.when(~is_absent).then(value)
+        is_checked = not rows.can_slip or _checks_its_classes(rows)
+        lacks_positive = None if is_checked else check_group(rows.labelling, rows.counted)
+        if lacks_positive is not None:
+            # A group cannot tell a misspelt `positive` from one that it happens to lack, so
+            # its metrics are null. Its counts hold either way.
+            is_known = lacks_positive.is_not_null() if metric.kind == "count" else ~lacks_positive
+            value = pl.when(is_known if is_sum else scalar(is_known)).then(value)
         # Without a last reduction, `with_columns` would repeat the inner lists for every row.
         # Plain sums do without it, so that a group-by round them still streams.
         return guarded(value, faults) if is_sum else scalar(guarded(value, faults))
@@ -112,4 +121,15 @@ def _value(metric: Metric, rows: Rows) -> tuple[pl.Expr, bool]:
     if rows.is_binary:
         counts = quadrant_list(rows, metric.reads)
         return counts.list.eval(metric.value(element, binary=True)).list.first(), True
-    return class_list(rows).list.agg(Averager(rows, element)(metric)), False
+    value = Averager(rows, element)(metric)
+    if _checks_its_classes(rows):
+        sizes = (
+            element("whole_positives") if rows.has_float_counts else element("tp") + element("fn")
+        )
+        value = guarded(value, class_slips(rows.labelling, element, sizes.sum()))
+    return class_list(rows).list.agg(value), False
+
+
+def _checks_its_classes(rows: Rows) -> bool:
+    """Whether a list of the classes tells all that the checks need, which saves a pass."""
+    return not rows.is_binary and is_number(rows.labelling.dtype)

@@ -16,7 +16,7 @@ from polars_imb._inputs.rows import Rows
 from polars_imb._measures.averages import is_averaged
 from polars_imb._measures.deferred import Result, in_turn, when_collected
 from polars_imb._measures.labels import with_ignored
-from polars_imb._measures.scores import Counted, count_scores
+from polars_imb._measures.scores import ScoreCounts, count_scores
 from polars_imb._polars import col
 
 #: The colons keep these columns apart from users' names.
@@ -47,7 +47,7 @@ def judge_classes_together(
     labels = models.rows[0].task.labels
     enters = [labels is None or rows.task.positive in labels for rows in models.rows]
 
-    def by_segment(counted: list[Counted], keys: Keys) -> pl.LazyFrame:
+    def by_segment(counted: list[ScoreCounts], keys: Keys) -> pl.LazyFrame:
         tables = in_turn([Result(each.measure(measured, keys), each.height) for each in counted])
         classes = pl.concat(
             t.with_columns(pl.lit(e).alias(_ENTERS)) for t, e in zip(tables, enters, strict=True)
@@ -70,8 +70,8 @@ def judge_classes_together(
         return in_order(with_ignored(table, counted[0].tally.roll_up(keys)), keys)
 
     def compute(reading: Reading) -> Result:
-        counted = count_scores(reading, measured.values(), query.levels, hold=bool(balanced))
-        return Result(query.each_level(partial(by_segment, counted)), 0)
+        counted = count_scores(reading, measured.values(), query.groupings, hold=bool(balanced))
+        return Result(query.each_grouping(partial(by_segment, counted)), 0)
 
     must_sum_to_one = any(part.kind == "probability" for part in plain.values())
     return when_collected(query, _judged_alike(models, must_sum_to_one).read_together(), compute)

@@ -41,7 +41,9 @@ def in_bins_of_equal_count(reading: Reading, keys: Keys, bins: int, sums: Sequen
     start = pl.when(among(pl.lit(True), rows.counted)).then(rows.score.values.cast(pl.Float64))
     place = within(bin_of_equal_count(rows, bins), keys)
     if not keys and source.height is not None:  # edges that are known are searched far faster
-        edges = collect(source.plan.select(edges_of_equal_count(rows, bins, in_groups=False)), 0).to_series()
+        edges = collect(
+            source.plan.select(edges_of_equal_count(rows, bins, in_groups=False)), 0
+        ).to_series()
         reached = pl.concat(
             [pl.Series([0]), edges.rle().struct.field("len").cum_sum().cast(pl.Int64)]
         )

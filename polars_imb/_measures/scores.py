@@ -12,7 +12,7 @@ from polars_imb._counts.curve import Curve
 from polars_imb._counts.sums import row_sums
 from polars_imb._counts.tally import Recipe, Tally, height_of, tally_each
 from polars_imb._formulas.metric import Metric
-from polars_imb._formulas.selection import Selection, row_formula, sums_read
+from polars_imb._formulas.selection import Selection, over_columns, sums_read
 from polars_imb._inputs.columns import Frame
 from polars_imb._inputs.models import Models, Reading
 from polars_imb._inputs.query import Keys, Query, in_order, join_segments, per_segment
@@ -30,11 +30,11 @@ from polars_imb._polars import collect
 
 
 @dataclass(frozen=True, eq=False)
-class Counted:
+class ScoreCounts:
     """All that was counted of one model's scores."""
 
     tally: Tally
-    #: The curve for each level's keys, if a metric reads one.
+    #: The curve for each grouping's keys, if a metric reads one.
     curves: Mapping[tuple[str, ...], Curve] = field(default_factory=dict)
     #: The rows, if a metric needs them all in memory.
     held: Reading | None = None
@@ -49,7 +49,7 @@ class Counted:
         """The keys and a column for each metric, in one row for each segment."""
         tally = self.tally.roll_up(keys)
         of_labels = (
-            row_formula(m, name) for name, m in metrics.items() if m.kind not in SCORE_KINDS
+            over_columns(m, name) for name, m in metrics.items() if m.kind not in SCORE_KINDS
         )
         parts = [binary_counts(tally).with_columns(of_labels)]
         if of_curve := {name: m for name, m in metrics.items() if m.kind == "curve"}:
@@ -57,7 +57,7 @@ class Counted:
         of_sums = {name: m for name, m in metrics.items() if m.kind == "probability"}
         for bins in dict.fromkeys(map(bins_of, of_sums.values())):
             alike = {name: m for name, m in of_sums.items() if bins_of(m) == bins}
-            values = (metric.value(pl.col).alias(name) for name, metric in alike.items())
+            values = (over_columns(metric, name) for name, metric in alike.items())
             parts.append(per_segment(self._bins(tally, bins, alike.values()).cells, keys, *values))
         return reduce(partial(join_segments, keys=keys), parts)
 
@@ -83,22 +83,22 @@ def recipe_for(
 
 
 def count_scores(
-    reading: Reading, metrics: Collection[Metric], levels: Sequence[Keys], *, hold: bool = False
-) -> list[Counted]:
+    reading: Reading, metrics: Collection[Metric], groupings: Sequence[Keys], *, hold: bool = False
+) -> list[ScoreCounts]:
     """Count all models in the same batches, at once."""
     hold = hold or any(isinstance(bins_of(metric), int) for metric in metrics)
     if hold:
         reading.source.require_local("this metric needs every score", "compute it on one machine")
         reading = reading.holding(collect(reading.source.plan, reading.source.height))
     of_curve = [metric for metric in metrics if metric.kind == "curve"]
-    levels = levels if of_curve else []
-    request = Request(levels, is_symmetric=all(metric.is_symmetric for metric in of_curve))
+    groupings = groupings if of_curve else []
+    request = Request(groupings, is_symmetric=all(metric.is_symmetric for metric in of_curve))
     recipe = partial(recipe_for, list(metrics), keeps_ignored=reading.rows.task.ignore_nulls)
     found = curves_in_batches(reading, recipe, request)
     return [
-        Counted(
+        ScoreCounts(
             tally,
-            dict(zip(map(tuple, levels), curves, strict=True)),
+            dict(zip(map(tuple, groupings), curves, strict=True)),
             reading.only(i) if hold else None,
         )
         for i, (tally, curves) in enumerate(found)
@@ -110,15 +110,15 @@ def judge_scores(query: Query[Frame], models: Models, selection: Selection) -> F
     selection.require_rowwise()
     metrics = selection.metrics
 
-    def by_segment(counted: Counted, keys: Keys) -> pl.LazyFrame:
+    def by_segment(counted: ScoreCounts, keys: Keys) -> pl.LazyFrame:
         values = selection.derive(counted.measure(metrics, keys), keys)
         return in_order(with_ignored(values, counted.tally.roll_up(keys)), keys)
 
-    def tabulate(counted: Counted) -> Result:
-        return Result(query.each_level(partial(by_segment, counted)), counted.height)
+    def tabulate(counted: ScoreCounts) -> Result:
+        return Result(query.each_grouping(partial(by_segment, counted)), counted.height)
 
     def in_batches(reading: Reading) -> list[Result]:
-        return list(map(tabulate, count_scores(reading, metrics.values(), query.levels)))
+        return list(map(tabulate, count_scores(reading, metrics.values(), query.groupings)))
 
     task = models.rows[0].task
     if task.scored or any(
@@ -128,5 +128,5 @@ def judge_scores(query: Query[Frame], models: Models, selection: Selection) -> F
     tallies = tally_each(
         models, partial(recipe_for, metrics.values(), keeps_ignored=task.ignore_nulls)
     )
-    tables = [tabulate(Counted(tally)).plan for tally in tallies]
+    tables = [tabulate(ScoreCounts(tally)).plan for tally in tallies]
     return query.finish(query.stack(models.names, tables), height_of(tallies))

@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_imb._formulas.metric import Movement
 from polars_imb._formulas.movement import movement
-from polars_imb._formulas.selection import Selection, is_aliased, row_formula
+from polars_imb._formulas.selection import Selection, is_aliased, over_columns
 from polars_imb._inputs.columns import name_of
 from polars_imb._inputs.models import Models
 from polars_imb._inputs.query import Keys, in_order, per_segment, within
@@ -94,17 +94,17 @@ class Search:
     def each_model(
         self, counts: Sequence[CountsAt], tabulate: Callable[[pl.LazyFrame, Keys], pl.LazyFrame]
     ) -> pl.LazyFrame:
-        """Put together a table for each model and level, from its counts and its name."""
+        """Put together a table for each model and grouping, from its counts and its name."""
         query, names = self.models.query, self.models.names
 
-        def of_level(model: int, keys: Keys) -> pl.LazyFrame:
+        def of_grouping(model: int, keys: Keys) -> pl.LazyFrame:
             table = counts[model](keys)
             return tabulate(
                 table if names is None else table.with_columns(model=pl.lit(names[model])), keys
             )
 
         return query.stack(
-            names, [query.each_level(partial(of_level, i)) for i in range(len(counts))]
+            names, [query.each_grouping(partial(of_grouping, i)) for i in range(len(counts))]
         )
 
     def best_rows(self, counts: pl.LazyFrame, keys: Keys) -> pl.LazyFrame:
@@ -121,7 +121,7 @@ class Search:
     def _with_best(self, counts: pl.LazyFrame, keys: Keys) -> pl.LazyFrame:
         """Add whether a row is allowed, and as good as any other that is."""
         criteria = self.criteria
-        table = counts.with_columns(row_formula(m, name) for name, m in criteria.metrics.items())
+        table = counts.with_columns(over_columns(m, name) for name, m in criteria.metrics.items())
         table = criteria.with_keys_read(table, keys).with_columns(
             (expr if criteria.is_rowwise(name) else within(expr, keys)).alias(f"{name}:")
             for name, expr in criteria.custom.items()

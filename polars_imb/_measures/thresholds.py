@@ -81,10 +81,10 @@ def counts_at(
 
 
 def counts_at_positives(
-    reading: Reading, selection: Selection, levels: Sequence[Keys]
+    reading: Reading, selection: Selection, groupings: Sequence[Keys]
 ) -> tuple[list[CountsAt], int | None]:
     """At `inf`, the highest score and the positives' scores. It reads the rows at once."""
-    request = Request(levels, sums_read(selection.metrics.values()), has_top=True)
+    request = Request(groupings, sums_read(selection.metrics.values()), has_top=True)
     found = [curves for _, curves in curves_in_batches(reading, Recipe, request)]
     height = sum(curve.height or 0 for curves in found for curve in curves)
     return [partial(_at_known_points, curves) for curves in found], height

@@ -88,7 +88,7 @@ def best_threshold(
     search = Search.of(models, selection, maximize, minimize, where)
 
     def at_positives(reading: Reading) -> Result:
-        counts, height = counts_at_positives(reading, search.everything, query.levels)
+        counts, height = counts_at_positives(reading, search.everything, query.groupings)
         return Result(search.each_model(counts, search.best_rows), height)
 
     if thresholds is None and search.is_at_a_positive:

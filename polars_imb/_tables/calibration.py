@@ -13,7 +13,7 @@ from polars_imb._counts.sums import row_sums
 from polars_imb._counts.tally import Recipe, Tally, height_of, tally_each
 from polars_imb._formulas.metric import METRICS
 from polars_imb._formulas.parameters import Bins, Options, checked_bins
-from polars_imb._formulas.selection import row_formula, sums_read
+from polars_imb._formulas.selection import over_columns, sums_read
 from polars_imb._inputs.columns import Column, Columns, Frame, Label
 from polars_imb._inputs.models import Models, Reading
 from polars_imb._inputs.query import Keys, Query, in_order, join_segments, per_segment, within
@@ -97,7 +97,7 @@ def calibration(
             tables = (
                 partial(_of_equal_count, one, edges, sums, options) for one in reading.held().each()
             )
-            return [Result(query.each_level(table), 0) for table in tables]
+            return [Result(query.each_grouping(table), 0) for table in tables]
 
         return each_model(query, models, of_equal_count)
 
@@ -107,7 +107,7 @@ def calibration(
 
     def tabulate(tally: Tally) -> Result:
         return Result(
-            query.each_level(partial(_between, tally, edges, options)), tally.source.height
+            query.each_grouping(partial(_between, tally, edges, options)), tally.source.height
         )
 
     if isinstance(y_score, Mapping):
@@ -146,7 +146,7 @@ def _every_bin(tally: Tally, bins: int, options: Options) -> pl.LazyFrame:
     predicted = METRICS["mean_score"].value(pl.col)
     sums = per_segment(tally.cells, place, pl.col("count").sum(), *facts, predicted=predicted)
     values = (
-        row_formula(METRICS[metric].given(options), name) for name, metric in _FROM_COUNTS.items()
+        over_columns(METRICS[metric].given(options), name) for name, metric in _FROM_COUNTS.items()
     )
     shares = binary_counts(replace(tally, keys=place)).select(*place, *values)
     every = pl.LazyFrame({"bin": range(bins)})

@@ -120,4 +120,4 @@ def compare(
         found = estimate(sample, keys, study).rename({"estimate": "difference"})
         return tabulate(sample, keys, study, found, *_COLUMNS)
 
-    return query.finish(query.each_level(compared), 0)
+    return query.finish(query.each_grouping(compared), 0)

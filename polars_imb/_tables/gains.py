@@ -98,7 +98,7 @@ def gains(
 
     def tabulate(reading: Reading) -> list[Result]:
         return [
-            Result(query.each_level(partial(_at_cuts, one, selection, cuts)), one.source.height)
+            Result(query.each_grouping(partial(_at_cuts, one, selection, cuts)), one.source.height)
             for one in checked_rows(reading).each()
         ]
 

@@ -117,6 +117,6 @@ def intervals(
     def bounded(sample: Sample, keys: Keys) -> pl.LazyFrame:
         return tabulate(sample, keys, study, estimate(sample, keys, study), *_COLUMNS)
 
-    samples = take_samples(models, study, query.levels)
-    tables = [query.each_level(partial(bounded, sample)) for sample in samples]
+    samples = take_samples(models, study, query.groupings)
+    tables = [query.each_grouping(partial(bounded, sample)) for sample in samples]
     return query.finish(query.stack(models.names, tables), 0)

@@ -105,7 +105,7 @@ def report(
     )
     models = Models.of(query, task, "y_pred", {"y_pred": y_pred}, y_true=y_true, weight=weight)
     tallies = tally_each(models, partial(recipe_for, selection.metrics.values()))
-    tables = [query.each_level(partial(_by_class, tally, selection, total)) for tally in tallies]
+    tables = [query.each_grouping(partial(_by_class, tally, selection, total)) for tally in tallies]
     return query.finish(query.stack(models.names, tables), height_of(tallies))
 
 

@@ -146,7 +146,7 @@ def summary(
         return judge_scores(query, models, selection)
     recipe = partial(recipe_for, selection.metrics.values(), keeps_ignored=ignore_nulls)
     tallies = tally_each(models, recipe)
-    tables = [query.each_level(partial(_of_labels, tally, selection)) for tally in tallies]
+    tables = [query.each_grouping(partial(_of_labels, tally, selection)) for tally in tallies]
     return query.finish(query.stack(models.names, tables), height_of(tallies))
 
 

@@ -96,7 +96,7 @@ def sweep(
     selection = select_metrics(query, metrics, options, weight, amount)
     models = score_models(query, y_true, y_score, positive, labels, ignore_nulls, weight, amount)
     counts, height = counts_at(models, selection, thresholds)
-    tables = [query.each_level(partial(_swept, each, selection)) for each in counts]
+    tables = [query.each_grouping(partial(_swept, each, selection)) for each in counts]
     return query.finish(query.stack(models.names, tables), height)
 
 

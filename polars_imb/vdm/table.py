@@ -78,8 +78,8 @@ def count_values(
             rows.truth.bounded.values.alias("y_true")
         )
         raise_first(first.collect(), [_class_limit(rows.truth, rows.counted)])
-    if "fingerprint" in rows.inputs:
-        reads = pl.col("fingerprint").sum().over("feature")
+    if "witness" in rows.inputs:
+        reads = recipes[0].fingerprints.sum().over("feature")
         has_empty_read = pl.col("feature").n_unique().is_between(1, len(features) - 1)
         faults.append(Fault((reads.n_unique() > 1) | has_empty_read, SOURCE_CHANGED))
 
