@@ -33,7 +33,8 @@ def _ends_tie(values: pl.Expr) -> pl.Expr:
 
 
 def _distinct(lists: pl.Expr) -> pl.Expr:
-    return lists.list.unique(maintain_order=True)
+    """Sorted lists without their repeats."""
+    return lists.list.eval(pl.element().filter(_ends_tie(pl.element())))
 
 
 def _sorted_lists(score: pl.Expr, is_positive: pl.Expr) -> dict[str, pl.Expr]:

@@ -18,7 +18,8 @@ Array: TypeAlias = NDArray[Any]
 
 def sorted_values(values: pl.Series) -> Array:
     array = values.to_numpy(writable=True)  # the one copy that is made
-    array.sort()
+    # For integers of up to 16 bits, the stable sort is the one that takes linear time.
+    array.sort(kind="stable" if values.dtype.is_integer() and array.itemsize <= 2 else None)
     return array
 
 

@@ -13,7 +13,7 @@ from polars_imb._counts import by_array, by_bits
 from polars_imb._counts.bins import Grid
 from polars_imb._inputs.columns import Input, is_number
 from polars_imb._inputs.faults import SOURCE_CHANGED, Fault
-from polars_imb._inputs.models import Models, Reading, suffix
+from polars_imb._inputs.models import Models, Reading
 from polars_imb._inputs.query import Keys, join_segments
 from polars_imb._inputs.rows import Fact, Rows, from_rows
 from polars_imb._inputs.slips import frame_slips
@@ -64,15 +64,6 @@ class Tally:
             return replace(self, keys=keys, dimensions=dimensions)
         cells = self.cells.group_by(*keys, *dimensions).agg(map(_merged, self.sums))
         return replace(self.with_cells(cells), keys=keys, dimensions=dimensions)
-
-    def only(self, model: int) -> "Tally":
-        """One of the models whose predictions were counted together, with no suffix."""
-        predictions = {f"y_pred{suffix(index)}" for index in range(len(self.models))}
-        others = [name for name in self.dimensions if name not in predictions]
-        own = f"y_pred{suffix(model)}"
-        cells = self.roll_up(self.keys, [*others, own]).cells.rename({own: "y_pred"})
-        alone = [self.models[model].stored()]
-        return replace(self.with_cells(cells), dimensions=[*others, "y_pred"], models=alone)
 
 
 @lru_cache(maxsize=256)  # building the checks takes longer than counting a small frame

@@ -6,6 +6,7 @@ from functools import partial
 
 import polars as pl
 
+from polars_imb._counts.by_batches import Request, curves_in_batches
 from polars_imb._counts.curve import Curve
 from polars_imb._counts.sums import row_sums
 from polars_imb._counts.tally import Recipe, Tally, tally_each
@@ -92,8 +93,6 @@ def _mixes_curves(selection: Selection) -> bool:
 def _count_curves(
     reading: Reading, recipe: Callable[[Reading], Recipe], study: Study, groupings: Sequence[Keys]
 ) -> list[tuple[Tally, list[Curve]]]:
-    from polars_imb._counts.by_batches import Request, curves_in_batches  # loads NumPy
-
     metrics = study.selection.metrics.values()
     is_symmetric = all(metric.is_symmetric for metric in metrics if metric.kind == "curve")
     request = Request(groupings, ["squares"] * study.is_sampled, is_symmetric)

@@ -14,7 +14,6 @@ from polars_imb._inputs.labelling import Labelling
 from polars_imb._inputs.task import CLASS_KINDS, SCORE_KINDS, Task
 from polars_imb._inputs.weights import Weight
 
-QUADRANTS = ("tp", "fp", "fn", "tn")
 Thresholds = TypeVar("Thresholds", pl.Expr, pl.Series)
 
 #: What the checks need to know about a column, which a tally keeps when the rows are gone.
