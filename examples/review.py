@@ -5,7 +5,6 @@ vl-convert-python.
 """
 
 import sys
-from datetime import date
 from html import escape
 from pathlib import Path
 
@@ -53,9 +52,10 @@ def simulate(rows: int = 400_000) -> pl.DataFrame:
         "old": 0.85 * (risk + rng.normal(0, 1.8, rows)) - 0.4,
         "new": risk - 2.5 * is_blind + 0.3 * (age == AGES[0]),
     }
+    days = rng.integers(0, 16 * 7, rows).astype("timedelta64[D]")
     return pl.DataFrame(
         {
-            "day": np.datetime64(date(2026, 1, 5)) + rng.integers(0, 16 * 7, rows),
+            "day": np.datetime64("2026-01-05") + days,
             "region": region,
             "channel": channel,
             "age": pl.Series(age).cast(pl.Enum(AGES)),
