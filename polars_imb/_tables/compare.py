@@ -10,11 +10,11 @@ from polars_imb._inference.estimates import estimate, tabulate
 from polars_imb._inference.sample import take_paired_sample
 from polars_imb._inference.study import KINDS, Method, Study
 from polars_imb._inputs.columns import Column, Columns, Label, to_expr
-from polars_imb._inputs.models import Models
 from polars_imb._inputs.query import Keys, Query
-from polars_imb._inputs.task import Average, Task
+from polars_imb._inputs.task import Average
 from polars_imb._inputs.thresholds import ThresholdLike
 from polars_imb._inputs.weights import WeightKind
+from polars_imb._measures.models import models_for
 from polars_imb._tables.summary import DEFAULT_METRICS
 
 _COLUMNS = ("a", "b", "difference", "lower", "upper", "p_value")
@@ -96,23 +96,20 @@ def compare(
         [*DEFAULT_METRICS, *amount_metrics(amount)] if metrics is None else metrics
     )
     study = Study.of(selection, average, cluster=cluster, method=method, seed=seed, draws=draws)
-    task = Task.of(
-        selection.kinds,
+    models = models_for(
+        selection,
+        query,
+        {"a": to_expr(a, "a"), "b": to_expr(b, "b")},
+        y_true=y_true,
+        threshold=threshold,
+        weight=weight,
+        amount=amount,
+        cluster=cluster,
         positive=positive,
         average=average,
         labels=labels,
         order=order,
         ignore_nulls=ignore_nulls,
-    )
-    role = "y_score" if selection.reads_scores(has_threshold=threshold is not None) else "y_pred"
-    shared = {"y_true": y_true, "weight": weight, "amount": amount, "cluster": cluster}
-    models = Models.of(
-        query,
-        task,
-        role,
-        {"a": to_expr(a, "a"), "b": to_expr(b, "b")},
-        threshold=threshold,
-        **shared,
     )
     sample = take_paired_sample(models, study)
 

@@ -14,11 +14,11 @@ from polars_imb._inference.references import split
 from polars_imb._inference.sample import Sample, take_samples
 from polars_imb._inference.study import KINDS, Method, Study
 from polars_imb._inputs.columns import Column, Columns, Label, to_exprs
-from polars_imb._inputs.models import Models
 from polars_imb._inputs.query import Query
-from polars_imb._inputs.task import Average, Task
+from polars_imb._inputs.task import Average
 from polars_imb._inputs.thresholds import ThresholdLike
 from polars_imb._inputs.weights import WeightKind
+from polars_imb._measures.models import models_for
 
 _DEFAULT_METRICS = ("flag_rate", "recall", "fpr", "precision")
 _COLUMNS = (
@@ -119,18 +119,22 @@ def gaps(
         [*_DEFAULT_METRICS, *amount_metrics(amount)] if metrics is None else metrics
     )
     study = Study.of(selection, average, cluster=cluster, method=method, seed=seed, draws=draws)
-    task = Task.of(
-        selection.kinds,
+    # An argument that aggregates, such as a quantile of the scores, sees its whole group.
+    models = models_for(
+        selection,
+        grouped,
+        {"y_pred": y_pred},
+        y_true=y_true,
+        threshold=threshold,
+        weight=weight,
+        amount=amount,
+        cluster=cluster,
         positive=positive,
         average=average,
         labels=labels,
         order=order,
         ignore_nulls=ignore_nulls,
     )
-    role = "y_score" if selection.reads_scores(has_threshold=threshold is not None) else "y_pred"
-    shared = {"y_true": y_true, "weight": weight, "amount": amount, "cluster": cluster}
-    # An argument that aggregates, such as a quantile of the scores, sees its whole group.
-    models = Models.of(grouped, task, role, {"y_pred": y_pred}, threshold=threshold, **shared)
     samples = take_samples(replace(models, query=query), study, [], holds_scores=True)
 
     def compared(sample: Sample) -> pl.LazyFrame:

@@ -9,12 +9,12 @@ from polars_imb._counts.tally import Tally, height_of, tally_each
 from polars_imb._formulas.parameters import Options
 from polars_imb._formulas.selection import Metrics, Selection, amount_metrics
 from polars_imb._inputs.columns import Column, Columns, Frame, Label
-from polars_imb._inputs.models import Models
 from polars_imb._inputs.query import Keys, Query, in_order
-from polars_imb._inputs.task import LABEL_KINDS, SCORE_KINDS, Average, Task
+from polars_imb._inputs.task import LABEL_KINDS, SCORE_KINDS, Average
 from polars_imb._inputs.thresholds import ThresholdLike
 from polars_imb._inputs.weights import WeightKind
 from polars_imb._measures.labels import measure_labels, with_ignored
+from polars_imb._measures.models import models_for
 from polars_imb._measures.scores import judge_scores, recipe_for
 
 DEFAULT_METRICS = (
@@ -123,26 +123,21 @@ def summary(
         .with_metrics(metrics, fixed=("count", "ignored") if ignore_nulls else ("count",))
     )
     selection.refuse_averaged_bounds(average)
-    task = Task.of(
-        selection.kinds,
+    models = models_for(
+        selection,
+        query,
+        {"y_pred": y_pred},
+        y_true=y_true,
+        threshold=threshold,
+        weight=weight,
+        amount=amount,
         positive=positive,
         average=average,
         labels=labels,
         order=order,
         ignore_nulls=ignore_nulls,
     )
-    is_scored = selection.reads_scores(has_threshold=threshold is not None)
-    models = Models.of(
-        query,
-        task,
-        "y_score" if is_scored else "y_pred",
-        {"y_pred": y_pred},
-        threshold=threshold,
-        y_true=y_true,
-        weight=weight,
-        amount=amount,
-    )
-    if is_scored:
+    if "y_score" in models.rows[0].inputs:
         return judge_scores(query, models, selection)
     recipe = partial(recipe_for, selection.metrics.values(), keeps_ignored=ignore_nulls)
     tallies = tally_each(models, recipe)
