@@ -47,16 +47,13 @@ def share(rows, feature, value, label, smoothing):
     return (sum(alike) + smoothing * prior) / (len(alike) + smoothing) if alike else prior
 
 
-def by_sorting(matrix, count, *, exclude_self):
+def assert_nearest(found, matrix, count, *, exclude_self):
+    """The smallest distances in order, each to another row, whichever way the ties went."""
     matrix = matrix + np.diag([np.inf] * len(matrix)) if exclude_self else matrix
-    order = np.argsort(matrix, axis=1, kind="stable")[:, :count]
-    return pl.DataFrame(
-        {
-            "row": np.arange(len(matrix)).repeat(count),
-            "neighbor": order.ravel(),
-            "distance": np.take_along_axis(matrix, order, axis=1).ravel(),
-        }
-    )
+    assert found["row"].to_list() == np.arange(len(matrix)).repeat(count).tolist()
+    assert found["distance"].to_list() == np.sort(matrix)[:, :count].ravel().tolist()
+    assert found["distance"].to_list() == matrix[found["row"], found["neighbor"]].tolist()
+    assert found.select("row", "neighbor").is_unique().all()
 
 
 def test_the_apples():
@@ -115,22 +112,19 @@ def test_all_three_methods_equal_plain_loops(df, k, r, smoothing):
     assert not matrix.diagonal().any()
     pairs = df.lazy().join(df.lazy(), how="cross", maintain_order="left_right")
     assert pairs.select(vdm.distance()).collect()["distance"].to_numpy() == approx(matrix.ravel())
-    assert_frame_equal(vdm.neighbors(df, n_neighbors=3), by_sorting(matrix, 3, exclude_self=True))
-    nearest = vdm.neighbors(df[:2], df, n_neighbors=4)
-    assert_frame_equal(nearest, by_sorting(matrix[:2], 4, exclude_self=False), check_exact=True)
+    assert_nearest(vdm.neighbors(df, n_neighbors=3), matrix, 3, exclude_self=True)
+    assert_nearest(vdm.neighbors(df[:2], df, n_neighbors=4), matrix[:2], 4, exclude_self=False)
 
 
 @pytest.mark.parametrize("sizes", [[3] * 3, [4] * 12, [3000, 40, 2]])
 def test_neighbors_across_blocks(sizes):
     reference = noise(9000, sizes)
     vdm, query = reference.imb.fit_vdm(cs.all(), "y"), reference[:150]
-    expected = by_sorting(vdm.pairwise(query, reference), 7, exclude_self=False)
-    assert_frame_equal(vdm.neighbors(query, reference, n_neighbors=7), expected, check_exact=True)
-    pairs = reference[expected["row"]].hstack(
-        reference[expected["neighbor"]].rename(lambda n: n + "2")
-    )
+    found = vdm.neighbors(query, reference, n_neighbors=7)
+    assert_nearest(found, vdm.pairwise(query, reference), 7, exclude_self=False)
+    pairs = reference[found["row"]].hstack(reference[found["neighbor"]].rename(lambda n: n + "2"))
     assert pairs.select(vdm.distance(suffix="2"))["distance"].to_list() == approx(
-        expected["distance"].to_list()
+        found["distance"].to_list()
     )
 
 

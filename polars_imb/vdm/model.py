@@ -121,6 +121,7 @@ class VDM:
         reference: pl.DataFrame | pl.LazyFrame | None = None,
         *,
         n_neighbors: int = 5,
+        seed: int = 0,
     ) -> pl.DataFrame:
         """Each row's nearest rows in `reference`, or among the other rows of `query`.
 
@@ -132,32 +133,36 @@ class VDM:
             Frames with the table's features, matched by name.
         n_neighbors
             How many to find for each row.
+        seed
+            Ties are broken at random, for each row by itself. The same seed gives the same result.
 
         Returns
         -------
         DataFrame
             `row` and `neighbor`, which are positions from 0, and `distance`. The nearest come
-            first, and ties go to the lower position.
+            first.
 
         Examples
         --------
         >>> df = pl.DataFrame({"colour": ["red", "red", "blue"], "apple": [1, 0, 0]})
-        >>> df.imb.fit_vdm(["colour"], "apple").neighbors(df, n_neighbors=1)
+        >>> df.imb.fit_vdm(["colour"], "apple").neighbors(df, df.tail(2), n_neighbors=1)
         shape: (3, 3)
         ┌─────┬──────────┬──────────┐
         │ row ┆ neighbor ┆ distance │
         │ --- ┆ ---      ┆ ---      │
         │ i64 ┆ i64      ┆ f64      │
         ╞═════╪══════════╪══════════╡
-        │ 0   ┆ 1        ┆ 0.0      │
+        │ 0   ┆ 0        ┆ 0.0      │
         │ 1   ┆ 0        ┆ 0.0      │
-        │ 2   ┆ 0        ┆ 1.0      │
+        │ 2   ┆ 1        ┆ 0.0      │
         └─────┴──────────┴──────────┘
         """
         from polars_imb.vdm.nearest import nearest
 
         if not isinstance(n_neighbors, Integral) or n_neighbors < 1:
             raise ValueError(f"n_neighbors must be a whole number, 1 or more; got {n_neighbors!r}")
+        if not isinstance(seed, Integral) or seed < 0:
+            raise ValueError(f"seed must be a whole number, 0 or more; got {seed!r}")
         codes = self._codes(self._features(query))
         others = None if reference is None else self._codes(self._features(reference))
         available = codes.shape[1] - 1 if others is None else others.shape[1]
@@ -166,7 +171,7 @@ class VDM:
                 f"n_neighbors is {n_neighbors}, but a row has only {available} to choose from; "
                 "ask for fewer"
             )
-        return nearest(self._space, codes, others, int(n_neighbors))
+        return nearest(self._space, codes, others, int(n_neighbors), int(seed))
 
     def distance(self, *, suffix: str = "_right") -> pl.Expr:
         """An expression: the distance between the features and their twins in the same row.
