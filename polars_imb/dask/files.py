@@ -1,13 +1,14 @@
 """The files of a source and their hive keys, exactly as `pl.scan_parquet` finds them."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import polars as pl
+import polars.selectors as cs
 
 from polars_imb._polars import col
 
@@ -24,8 +25,40 @@ _NO_STORED_COLUMNS: dict[str, Any] = {"schema": {}, "extra_columns": "ignore"}
 class File:
     path: str
     rows: int
-    #: The value of each column that comes from the path, such as a hive key.
+    #: The value of each column that comes from the path, such as a hive key. Dates and times are
+    #: Polars' integers, as Python's own lack nanoseconds and distant years.
     keys: dict[str, Any]
+    #: Its size and time of writing when it was listed, if it is on a disk.
+    stamp: tuple[int, int] | None
+
+
+class FileChangedError(OSError):
+    """A file is no longer the one that was listed."""
+
+    @classmethod
+    def of(cls, file: File, how: str) -> Self:
+        return cls(
+            f"{file.path!r} changed after it was listed ({how}), so nothing was counted; "
+            "call again when nothing writes to it"
+        )
+
+
+def _stamp(path: str) -> tuple[int, int] | None:
+    try:
+        status = Path(path.removeprefix("file://")).stat()
+    except OSError:  # a URL, or a file that is gone
+        return None
+    return status.st_size, status.st_mtime_ns
+
+
+def check_stamps(files: Iterable[File]) -> None:
+    """Find a file that was replaced, even by one of as many rows.
+
+    Only the machine that listed the files can tell: a worker's copy may have another time.
+    """
+    for file in files:
+        if file.stamp is not None and _stamp(file.path) != file.stamp:
+            raise FileChangedError.of(file, "it was written again or removed")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,10 +77,30 @@ class Reader:
         options = {**self.options, **_NO_KEYS, "glob": False, "include_file_paths": None}
         # A file may store a key too. Any other extra column has failed the listing already.
         options |= {"schema": stored, "extra_columns": "ignore"}
-        constants = (pl.lit(value, self.schema[name]).alias(name) for name, value in keys.items())
+        constants = (
+            pl.lit(value, self._plain(name)).cast(self.schema[name]).alias(name)
+            for name, value in keys.items()
+        )
         return (
             pl.scan_parquet(paths, **options).with_columns(constants).select(map(col, self.schema))
         )
+
+    def _plain(self, key: str) -> pl.DataType:
+        """The dtype of a key's values in `File.keys`."""
+        return pl.Int64() if self.schema[key].is_temporal() else self.schema[key]
+
+    def keys(self, files: Sequence[File]) -> pl.DataFrame:
+        """A row for each file, in the source's schema. The stored columns are null."""
+        plain = {**self.schema, **{name: self._plain(name) for name in files[0].keys}}
+        rows = pl.DataFrame([file.keys for file in files], plain)
+        return rows.select(col(name).cast(dtype) for name, dtype in self.schema.items())
+
+    def check_rows(self, files: Sequence[File]) -> None:
+        """The shares were cut by the files' lengths, so those must still hold."""
+        lengths = (self.scan([file.path], file.keys).select(pl.len()) for file in files)
+        for file, length in zip(files, pl.collect_all(lengths), strict=True):
+            if length.item() != file.rows:
+                raise FileChangedError.of(file, f"from {file.rows:,} rows to {length.item():,}")
 
 
 def _scan(source: Any, options: dict[str, Any], **overrides: Any) -> pl.LazyFrame:
@@ -78,6 +131,8 @@ def failing_as(path: object) -> Iterator[None]:
     """Polars' errors seldom say which file they are about, so this adds it."""
     try:
         yield
+    except FileChangedError:
+        raise
     except READ_ERRORS as error:
         raise OSError(f"cannot count {path!r}, so nothing was counted: {error}") from error
 
@@ -109,13 +164,14 @@ def _list(source: str | list[str], options: dict[str, Any]) -> tuple[list[File],
     if path_column := options.get("include_file_paths"):
         scan, keys = scan.with_columns(pl.col(_PATH).alias(path_column)), [*keys, path_column]
     runs = _runs(scan, keys).collect()
-    keys_of = {found.pop(_PATH): found for found in runs["value"]}
+    plain = runs["value"].struct.unnest().with_columns(cs.temporal().to_physical())
+    keys_of = {found.pop(_PATH): found for found in plain.iter_rows(named=True)}
     if isinstance(source, list):
         # A file that is listed twice in a row makes one long run, so each entry is sized by itself.
         sized = (_runs(_scan(entry, options, **_NO_KEYS)) for entry in source)
         runs = pl.concat(pl.collect_all(sized))
     sizes = runs.select(pl.col("value").struct.field(_PATH), "len").iter_rows()
-    files = [File(_absolute(path), rows, keys_of[path]) for path, rows in sizes]
+    files = [File(_absolute(path), rows, keys_of[path], _stamp(path)) for path, rows in sizes]
     return files, Reader(schema, options)
 
 

@@ -14,7 +14,15 @@ import polars as pl
 from polars_imb._extras import require
 from polars_imb._inputs.columns import Column, columns_read, to_expr
 from polars_imb._inputs.source import Part, Source
-from polars_imb.dask.files import READ_ERRORS, File, Paths, Reader, failing_as, list_files
+from polars_imb.dask.files import (
+    READ_ERRORS,
+    File,
+    Paths,
+    Reader,
+    check_stamps,
+    failing_as,
+    list_files,
+)
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -63,6 +71,13 @@ def _scan(reader: Reader, share: Sequence[Piece]) -> pl.LazyFrame:
     return pl.concat(scans) if scans else pl.LazyFrame(schema=reader.schema)
 
 
+def _read_through(reader: Reader, piece: Piece) -> None:
+    """Read a piece with none of the caller's expressions, so that only the file can fail."""
+    with failing_as(piece.file.path):
+        reader.check_rows([piece.file])
+        _scan(reader, [piece]).sink_batches(lambda _: None)
+
+
 def _run_share(
     work: Callable[[pl.LazyFrame], Part],
     reader: Reader,
@@ -71,21 +86,27 @@ def _run_share(
 ) -> Part:
     def run(pieces: Sequence[Piece]) -> Part:
         rows = _scan(reader, pieces)
-        return work(rows.filter(where) if where else rows)
+        result = work(rows.filter(where) if where else rows)
+        reader.check_rows([piece.file for piece in pieces])
+        return result
 
     try:
         return run(share)
     except READ_ERRORS:
-        for piece in share:  # to name the file at fault
-            with failing_as(piece.file.path):
+        for piece in share:  # to name the file at fault, if it is a file's fault
+            try:
                 run([piece])
+            except READ_ERRORS:
+                _read_through(reader, piece)
+                break
         raise
 
 
 class Shares:
     """The rows of a source that meet `where`, cut into shares for a cluster's workers.
 
-    The files are listed once, so every call of `reduce` works on the same shares.
+    The files are listed once, so every call of `reduce` works on the same shares. It fails if
+    a file has changed since.
     """
 
     def __init__(
@@ -100,14 +121,15 @@ class Shares:
         for condition in self._where:
             self.source(progress=False).is_rowwise(condition, "where")
         workers = max(len(self._client.nthreads()), 1)
-        self._shares = list(cut(self._wanted(files), _SHARES_PER_WORKER * workers))
+        self._files = self._wanted(files)
+        self._shares = list(cut(self._files, _SHARES_PER_WORKER * workers))
 
     def _wanted(self, files: list[File]) -> list[File]:
         """Leave out the files whose hive keys alone show that no row meets `where`."""
         for condition in self._where if files else ():
             read = columns_read(self.empty, condition)
             if read and read <= files[0].keys.keys():
-                keys = pl.DataFrame([file.keys for file in files], self._reader.schema)
+                keys = self._reader.keys(files)
                 is_met = keys.select(pl.all_horizontal(condition)).to_series()
                 files = [file for file, met in zip(files, is_met, strict=True) if met]
         return files
@@ -140,4 +162,5 @@ class Shares:
         if progress:
             distributed.progress(parts)  # type: ignore[no-untyped-call]
         result: Part = parts[0].result()
+        check_stamps(self._files)
         return result
