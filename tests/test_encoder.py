@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import sklearn
 from polars.testing import assert_frame_equal
 from sklearn.compose import ColumnTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
@@ -92,6 +93,57 @@ def test_a_pipeline_learns_nothing_from_ids():
     ids, y = np.arange(1000)[:, None], np.arange(1000) % 50 == 0
     assert roc_auc_score(y, VDMEncoder().fit(ids, y).transform(ids)[:, 1]) == 1
     assert roc_auc_score(y, VDMEncoder().fit_transform(ids, y)[:, 1]) == 0.5
+
+
+def test_groups_are_routed():
+    expected = ROWS.imb.vdm_encode(["y", "n"], "label", folds="customer")[NAMES].to_numpy()
+    with sklearn.config_context(enable_metadata_routing=True):
+        encoder, groups = VDMEncoder().set_fit_request(groups=True), ROWS["customer"].to_numpy()
+        for outer in [make_pipeline(encoder), ColumnTransformer([("vdm", encoder, ["y", "n"])])]:
+            assert outer.fit_transform(X, LABELS, groups=groups) == approx(expected)
+        routed = {"cv": GroupKFold(2), "params": {"groups": groups}, "error_score": "raise"}
+        cross_val_score(make_pipeline(encoder, LogisticRegression()), X, LABELS, **routed)
+        with pytest.raises(ValueError, match="set_fit_request"):
+            cross_val_score(make_pipeline(VDMEncoder(), LogisticRegression()), X, LABELS, **routed)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda bins: bins.to_frame(),
+        lambda bins: bins.astype(object).to_frame(),
+        lambda bins: pd.Series(pd.arrays.IntervalArray(bins.astype(object))).to_frame(),
+        lambda bins: bins.to_frame().to_numpy(),
+    ],
+    ids=["category", "object", "interval", "numpy"],
+)
+def test_the_bins_of_pd_cut_are_categories(wrap):
+    bins = pd.cut(pd.Series([1, 1, 7, 7, 7, None]), [0, 5, 10])
+    encoder = VDMEncoder().fit(wrap(bins), [1, 1, 1, 0, 0, 0])
+    assert set(encoder.table_["value"]) == {"(0, 5]", "(5, 10]", None}
+    assert encoder.transform(wrap(bins[1:3]))[:, 1] == approx(np.array([1, 1 / 3]))
+
+
+def test_any_pandas_category_is_one():
+    days = pd.Series(pd.to_datetime(["2024-01-01", "2024-01-01", "2024-03-01", "2024-03-01"]))
+    columns = {"day": days, "month": days.dt.to_period("M"), "bin": pd.cut(days, 2)}
+    rows = pd.DataFrame(columns).astype("category")
+    assert VDMEncoder().fit(rows, [1, 1, 1, 0]).transform(rows)[2] == approx(np.full(6, 0.5))
+
+
+def test_classes_are_sorted_however_many_rows():
+    y = np.array(["ok", "fraud"] * 600)
+    assert VDMEncoder().fit(np.zeros((1200, 1)), y).classes_.tolist() == ["fraud", "ok"]
+
+
+def test_what_an_encoder_pickled_with_version_0_2_holds_still_transforms():
+    """Built here, as no pickle of scikit-learn's or Polars' objects outlasts their versions."""
+    table = {"feature": "x0", "value": list("aabb"), "label": [0, 1, 0, 1], "count": [3, 1, 0, 4]}
+    table = pl.DataFrame(table).with_columns(probability=pl.col("count") / 4)
+    encoder = pickle.loads(b"cpolars_imb.sklearn.encoder\nVDMEncoder\n)\x81.")
+    vars(encoder).update(folds=5, seed=0, smoothing=0, n_features_in_=1)
+    vars(encoder).update(table_=table, classes_=np.array([0, 1]))
+    assert encoder.transform([["a"], ["b"], ["c"]])[:, 1] == approx(np.array([1 / 4, 1, 5 / 8]))
 
 
 def test_refusals():

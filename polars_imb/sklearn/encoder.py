@@ -1,5 +1,7 @@
 """Class probabilities of categorical features, as a scikit-learn transformer."""
 
+from contextlib import suppress
+from numbers import Number
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +18,8 @@ from sklearn.utils.validation import (
 
 from polars_imb._inputs.columns import Input
 from polars_imb._polars import col
-from polars_imb.arrays.conversion import ArrayLike, to_label_column, to_weight_column
+from polars_imb.arrays.conversion import ArrayLike, to_weight_column
+from polars_imb.sklearn.labels import to_labels
 from polars_imb.vdm.blocks import Floats
 from polars_imb.vdm.encode import vdm_encode
 from polars_imb.vdm.join import output_names, vdm_join
@@ -25,10 +28,29 @@ from polars_imb.vdm.table import vdm_table
 from polars_imb.vdm.values import value_text
 
 
+def _bin_name(value: Any) -> Any:
+    """A pandas interval as text, and any other value as it is."""
+    if not hasattr(value, "closed_left"):
+        return value
+    # Beside a missing value, pandas turns whole edges into floats. It is still the same bin.
+    left, right = (str(edge).removesuffix(".0") for edge in (value.left, value.right))
+    return f"{'[' if value.closed_left else '('}{left}, {right}{']' if value.closed_right else ')'}"
+
+
+def _category_name(value: Any) -> Any:
+    """What pandas holds as a category is one, even a bin, a date or a period."""
+    return value if isinstance(value, Number | np.bool_) else str(_bin_name(value))
+
+
 def _to_column(values: ArrayLike, name: str) -> pl.Series:
     """A column of a NumPy array or a pandas frame. None, NaN and pandas' NA become null."""
+    if values.dtype.name == "category":
+        values = values.cat.rename_categories(_category_name)
+    if values.dtype.name != "interval":
+        with suppress(pa.ArrowException):
+            return pl.Series(name, pa.array(values, from_pandas=True))
     try:
-        return pl.Series(name, pa.array(values, from_pandas=True))
+        return pl.Series(name, pa.array(map(_bin_name, values), from_pandas=True))
     except pa.ArrowException as error:
         raise TypeError(
             f"the input argument must be uniformly strings or numbers in each column, but "
@@ -51,7 +73,8 @@ class VDMEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     `fit_transform` is `vdm_encode`: it encodes the training rows out of fold, so it differs from
     `fit` followed by `transform`, which would leak their target. `transform` is `vdm_join`, and
     gives a value that `fit` did not see the overall class shares. As in scikit-learn's own
-    encoders, every distinct number is a category, so bin continuous features first.
+    encoders, every distinct number is a category, so bin continuous features first, as with
+    `pd.cut`.
 
     Parameters
     ----------
@@ -126,7 +149,7 @@ class VDMEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """Learn the table. Returns the rows, and the arguments that it was made with."""
         if y is None:
             raise ValueError("VDMEncoder requires y to be passed, but the target y is None")
-        rows, target = self._features(X, reset=True), to_label_column(y, "y")
+        rows, target = self._features(X, reset=True), to_labels(y, "y")
         weights = None if sample_weight is None else to_weight_column(sample_weight)
         check_consistent_length(rows, target, weights)
         arguments: dict[str, Any] = {"features": rows.columns, "smoothing": self.smoothing}
@@ -137,8 +160,17 @@ class VDMEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_ = self.table_["label"].unique().sort().to_numpy()
         return rows, arguments
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn p(class | value) for every feature, to encode new rows with."""
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Learn p(class | value) for every feature, to encode new rows with.
+
+        `groups` changes nothing here. Metadata routing gives `fit_transform` only what `fit` takes.
+        """
         self._fit(X, y, sample_weight)
         return self
 
