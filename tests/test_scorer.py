@@ -1,3 +1,5 @@
+import copy
+import itertools
 import math
 import pickle
 
@@ -8,17 +10,24 @@ import pytest
 import sklearn
 from sklearn import metrics as reference
 from sklearn.datasets import make_classification
-from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.ensemble import IsolationForest
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, RidgeClassifier
 from sklearn.model_selection import (
     GridSearchCV,
     TunedThresholdClassifierCV,
     cross_val_score,
     cross_validate,
 )
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC, OneClassSVM
 
 import polars_imb as imb
 from polars_imb._formulas.metric import METRICS
 from polars_imb.sklearn import scorer
+from polars_imb.sklearn.scoring import _score
 from tests.reference import approx
 
 X, Y = make_classification(400, weights=[0.85], flip_y=0.1, random_state=0)
@@ -75,13 +84,130 @@ def test_one_class_among_several():
         scorer("roc_auc")(MODEL3, X3, TEXT3)
 
 
-def test_a_fold_that_lacks_a_class_needs_labels():
-    kept = TEXT3 != "error"
-    with pytest.raises(ValueError, match="list all of the model's classes in labels="):
-        scorer("brier", positive="fraud")(MODEL3, X3[kept], TEXT3[kept])
-    score = scorer("brier", positive="fraud", labels=iter(["ok", "fraud", "error"]))
-    errors = MODEL3.predict_proba(X3[kept])[:, 1] - (TEXT3[kept] == "fraud")
-    assert score(MODEL3, X3[kept], TEXT3[kept]) == approx(-np.mean(errors**2))
+@pytest.mark.parametrize("copies", [1, 12], ids=["short", "long"])
+@pytest.mark.parametrize("in_place_of_error", ["ok", "unseen"])
+def test_a_fold_with_other_classes_than_the_model(in_place_of_error, copies):
+    x = np.tile(X3, (copies, 1))
+    y = np.tile(np.where(TEXT3 == "error", in_place_of_error, TEXT3), copies)
+    by_class = dict(zip(MODEL3.classes_, MODEL3.predict_proba(x).T, strict=True))
+    by_class["unseen"] = np.zeros(len(y))
+    for label in {*MODEL3.classes_, *y}:
+        brier = np.mean((by_class[label] - (y == label)) ** 2)
+        assert scorer("brier", positive=label)(MODEL3, x, y) == approx(-brier)
+    aucs = {label: reference.roc_auc_score(y == label, by_class[label]) for label in set(y)}
+    assert scorer("roc_auc", positive="fraud")(MODEL3, x, y) == approx(aucs["fraud"])
+    assert scorer("roc_auc", average="macro")(MODEL3, x, y) == approx(np.mean([*aucs.values()]))
+    listed = scorer("roc_auc", average="macro", labels=iter(["fraud", "ok"]))
+    assert listed(MODEL3, x, y) == approx((aucs["fraud"] + aucs["ok"]) / 2)
+
+
+def test_a_fold_without_positives():
+    kept = (TEXT == "ok") & (MODEL.predict(X) == "ok")
+    assert scorer("specificity", positive="fraud")(MODEL, X[kept], TEXT[kept]) == 1
+    assert math.isnan(scorer("roc_auc", positive="fraud")(MODEL, X[kept], TEXT[kept]))
+
+
+def test_labels_that_cannot_be_the_models_are_refused():
+    for name in ["recall", "roc_auc"]:
+        with pytest.raises(ValueError, match="positive"):
+            scorer(name, positive="fruad")(MODEL, X, TEXT)
+    with pytest.raises(ValueError, match="labels that the model was fitted on"):
+        scorer("roc_auc", positive=1)(MODEL, X, Y)
+
+
+def test_classes_need_not_be_sorted():
+    model = copy.deepcopy(MODEL3)
+    for name in ["classes_", "coef_", "intercept_"]:
+        setattr(model, name, getattr(model, name)[[2, 0, 1]])
+    for score in [scorer("roc_auc", positive="fraud"), scorer("multiclass_log_loss")]:
+        assert score(model, X3, TEXT3) == approx(score(MODEL3, X3, TEXT3))
+
+
+def test_text_has_no_order_however_many_rows():
+    with pytest.raises(ValueError, match="no order of its own"):
+        scorer("macro_mae")(MODEL3, np.tile(X3, (3, 1)), np.tile(TEXT3, 3))
+
+
+@pytest.mark.parametrize("model", [MODEL, RidgeClassifier().fit(X, TEXT)], ids=["proba", "margin"])
+def test_scorers_in_a_dict_give_what_each_gives_alone(model):
+    scorers = {
+        "theirs": reference.get_scorer("neg_log_loss" if model is MODEL else "roc_auc"),
+        "fraud": scorer("average_precision", positive="fraud"),
+        "ok": scorer("average_precision", positive="ok"),
+        "both": scorer("roc_auc", average="macro"),
+    }
+    alone = {name: score(model, X, TEXT, sample_weight=WEIGHTS) for name, score in scorers.items()}
+    for order in itertools.permutations(scorers):
+        together = reference.check_scoring(model, {name: scorers[name] for name in order})
+        assert together(model, X, TEXT, sample_weight=WEIGHTS) == approx(alone)
+
+
+@pytest.mark.parametrize(
+    "detector",
+    [IsolationForest(random_state=0), make_pipeline(StandardScaler(), OneClassSVM())],
+    ids=["forest", "svm"],
+)
+def test_an_outlier_detector(detector):
+    x, y = np.vstack([X[:100], X[:5] + 30]), np.repeat([1, -1], [100, 5])
+    detector.fit(x[:100])
+    for options in [{"positive": -1}, {"positive": 1}, {"average": "macro"}]:
+        assert scorer("roc_auc", **options)(detector, x, y) == 1
+    assert scorer("recall", positive=-1)(detector, x, y) == 1
+    with pytest.raises(ValueError, match="calls outliers -1"):
+        scorer("roc_auc")(detector, x, (y == -1).astype(int))
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda model: model,
+        lambda model: GridSearchCV(make_pipeline(StandardScaler(), model), {}, cv=2),
+        lambda model: FrozenEstimator(model.fit(X3, Y3)),
+    ],
+    ids=["bare", "search", "frozen"],
+)
+def test_scores_of_pairs_of_classes_are_refused(wrap):
+    model = wrap(SVC(decision_function_shape="ovo")).fit(X3, Y3)
+    for options in [{"average": "macro"}, {"positive": 1}]:
+        with pytest.raises(ValueError, match="scores pairs of classes"):
+            scorer("roc_auc", **options)(model, X3, Y3)
+
+
+def test_one_against_one_is_sound_for_two_classes():
+    pairs = SVC(decision_function_shape="ovo")
+    assert scorer("roc_auc", average="macro")(OneVsRestClassifier(pairs).fit(X3, Y3), X3, Y3) > 0.8
+    assert scorer("roc_auc")(pairs.fit(X, Y), X, Y) > 0.8
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_a_model_that_searches_by_itself():
+    def scores(scoring):
+        return LogisticRegressionCV(Cs=2, cv=2, scoring=scoring).fit(X, Y).scores_[1]
+
+    assert scores(scorer("brier")) == approx(scores("neg_brier_score"))
+
+
+@pytest.mark.parametrize(
+    ("method", "metric", "held", "options"),
+    [
+        ("predict", "recall", {"pos_label": "fraud"}, {"positive": "fraud"}),
+        ("predict_proba", "recall", {"pos_label": "ok", "threshold": 0.8}, {"positive": "ok"}),
+        ("predict_proba", "brier", {"pos_label": "fraud"}, {"positive": "fraud"}),
+        ("predict_proba", "hand_till_auc", {"pos_label": None}, {}),
+        ("decision_function", "roc_auc", {"pos_label": None, "average": "macro"}, {}),
+        ("predict_proba", "recall_at_fpr(fpr=0.1)", {"pos_label": "fraud"}, {"positive": "fraud"}),
+    ],
+)
+def test_what_a_search_pickled_with_version_0_2_holds_still_scores(method, metric, held, options):
+    """Built here, as no pickle of scikit-learn's or Polars' objects outlasts their versions."""
+    old = reference.make_scorer(_score, response_method=method, metric=pl.col(metric), **held)
+    assert b"polars_imb.sklearn.scoring" in pickle.dumps(old)
+    options = options | {name: value for name, value in held.items() if name != "pos_label"}
+    new = scorer(pl.col(metric), greater_is_better=True, **options)
+    for x, y in [(X, TEXT), (X3, TEXT3)]:
+        model = (LogisticRegression if "proba" in method else RidgeClassifier)().fit(x, y)
+        search = GridSearchCV(model, {}, scoring=old, cv=2).fit(x, y)
+        assert pickle.loads(pickle.dumps(search)).score(x, y) == approx(new(model, x, y))
 
 
 @pytest.mark.parametrize("name", METRICS)
@@ -164,6 +290,31 @@ def test_tuning_a_threshold():
     )
     assert (ours.predict(X) == theirs.predict(X)).all()
     assert tuned(scorer("error_rate")).best_score_ == approx(tuned("accuracy").best_score_ - 1)
+
+
+@pytest.mark.parametrize("name", ["npv", "lr_positive", "lr_negative"])
+def test_a_tuned_threshold_is_the_best_at_which_the_metric_is_defined(name):
+    score, grid = scorer(name, positive="fraud"), np.linspace(0, 1, 11)
+    values = [scorer(name, positive="fraud", threshold=t)(MODEL, X, TEXT) for t in grid]
+    assert np.isnan(values).any()
+    tuned = TunedThresholdClassifierCV(
+        MODEL, scoring=score, thresholds=grid, cv="prefit", refit=False
+    ).fit(X, TEXT)
+    assert tuned.best_threshold_ == grid[np.nanargmax(values)]
+    assert tuned.best_score_ == approx(np.nanmax(values))
+    folded = TunedThresholdClassifierCV(MODEL, scoring=score, thresholds=15, cv=3).fit(X, TEXT)
+    assert math.isfinite(folded.best_score_)
+
+
+def test_tuning_takes_routed_weights_and_any_positive_class():
+    with sklearn.config_context(enable_metadata_routing=True):
+        score = scorer("net_benefit", threshold=0.2, positive="fraud")
+        score = score.set_score_request(sample_weight=True)
+        model = copy.deepcopy(MODEL).set_fit_request(sample_weight=False)
+        tuned = TunedThresholdClassifierCV(
+            model, scoring=score, thresholds=[0.2, 1], cv="prefit", refit=False
+        ).fit(X, TEXT, sample_weight=WEIGHTS)
+    assert tuned.best_score_ == approx(score(MODEL, X, TEXT, sample_weight=WEIGHTS))
 
 
 @pytest.mark.parametrize(
