@@ -6,7 +6,7 @@ Importing the package registers the `imb` namespace on DataFrame and LazyFrame.
 from polars_imb import _namespace as _namespace
 from polars_imb import dask as dask
 from polars_imb import plot as plot
-from polars_imb._formulas.selection import metric
+from polars_imb._call.metric_names import metric
 from polars_imb._tables.best_threshold import best_threshold
 from polars_imb._tables.calibration import calibration
 from polars_imb._tables.compare import compare

@@ -1,8 +1,6 @@
 """Every unstable Polars call and every trick that Polars demands, each with its reason."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import islice
 from typing import TypeAlias
 
 import polars as pl
@@ -13,12 +11,26 @@ Getter: TypeAlias = Callable[[str], pl.Expr]
 
 #: Below this many rows, starting the streaming engine costs more than it saves.
 STREAMING_ROWS = 100_000
+#: Below this many, so does sharing a group-by out among the cores.
+_PARALLEL_ROWS = 20_000
+
+#: Sums of weights need the first, so that they cannot wrap. NumPy has neither.
+INT128 = pl.Int128()
+WIDE_INTEGERS = (INT128, pl.UInt128())
+
+
+#: On few rows, optimizing a plan takes longer than running it.
+_FEW_OPTIMIZATIONS = pl.QueryOptFlags.none(simplify_expression=True)
+
+
+def is_pattern(name: str) -> bool:
+    """Whether Polars would take a column's name for a pattern."""
+    return name == "*" or (name.startswith("^") and name.endswith("$"))
 
 
 def col(name: str) -> pl.Expr:
     """Like `pl.col`, but a name is never taken for a pattern."""
-    is_pattern = name == "*" or (name.startswith("^") and name.endswith("$"))
-    return cs.by_name(name).as_expr() if is_pattern else pl.col(name)
+    return cs.by_name(name).as_expr() if is_pattern(name) else pl.col(name)
 
 
 def element(name: str) -> pl.Expr:
@@ -40,13 +52,18 @@ def count_true(condition: pl.Expr) -> pl.Expr:
     return pl.when(condition).then(pl.lit(1, pl.Int8)).otherwise(0).sum()
 
 
-def float_sum(values: pl.Expr, is_above_zero: pl.Expr) -> pl.Expr:
-    """The sum of floats that are 0 or more, given which of them are above 0.
+def float_sum(values: pl.Expr, is_not_zero: pl.Expr) -> pl.Expr:
+    """The sum of some floats, given which of them are not 0.
 
     Polars slides a sum along overlapping windows by adding and subtracting, which leaves a
     residue where the sum should be 0. So whole counts decide whether it is.
     """
-    return pl.when(count_true(is_above_zero) > 0).then(values.sum().clip(0)).otherwise(0.0)
+    return pl.when(count_true(is_not_zero) > 0).then(values.sum()).otherwise(0.0)
+
+
+def zero_like(values: pl.Expr) -> pl.Expr:
+    """A 0 of the same dtype, which unlike a plain one can be compared with a Boolean."""
+    return pl.lit(0).cast(pl.dtype_of(values))
 
 
 def fails_on(message: pl.Expr) -> pl.Expr:
@@ -67,13 +84,25 @@ def bin_index(values: pl.Expr, breaks: pl.Series) -> pl.Expr:
     return values.bin_intervals(breaks, labels=False)
 
 
-def own_scan(frame: pl.LazyFrame, column: pl.Expr, branch: int) -> pl.LazyFrame:
-    """The same rows, as a plan that differs from that of every other branch.
+def group(
+    rows: pl.LazyFrame, by: Sequence[str], aggregations: Sequence[pl.Expr], height: int | None
+) -> pl.LazyFrame:
+    """A group-by of so many rows (None if unknown)."""
+    if height is None or not 1000 <= height < _PARALLEL_ROWS:
+        return rows.group_by(by).agg(aggregations)
+    # From 1,000 rows Polars starts its streaming engine for a group-by, which takes five times as
+    # long as the counting. It does not if one of the aggregations cannot stream.
+    brake = col(by[0]).head(0).alias("brake:")
+    return rows.group_by(by).agg(*aggregations, brake).drop("brake:")
 
-    Where branches start alike, Polars holds their common rows in memory.
-    """
-    # A Boolean is 0 or 1, and so never equals a number from 2 up: the filter keeps every row.
-    return frame.filter(column.is_null() != branch + 2)
+
+def join_unordered(rows: pl.LazyFrame, small: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
+    """Add the columns of a small table to many rows. Without keys, it has one row."""
+    # A cross join, or one that keeps the order, would hold the rows.
+    if not keys:
+        rows, small = (each.with_columns(pl.lit(True).alias("all:")) for each in (rows, small))
+    joined = rows.join(small, on=keys or "all:", how="left", nulls_equal=True)
+    return joined if keys else joined.drop("all:")
 
 
 def collect(plan: pl.LazyFrame | pl.DataFrame, height: int | None) -> pl.DataFrame:
@@ -84,17 +113,16 @@ def collect(plan: pl.LazyFrame | pl.DataFrame, height: int | None) -> pl.DataFra
         # Sharing the common start of two branches would hold its rows in memory.
         flags = pl.QueryOptFlags(comm_subplan_elim=False)
         return plan.collect(engine="streaming", optimizations=flags)
-    # On few rows, optimizing a plan takes longer than running it.
-    flags = pl.QueryOptFlags.none(simplify_expression=True)
-    return plan.collect(engine="in-memory", optimizations=flags)
+    return plan.collect(engine="in-memory", optimizations=_FEW_OPTIMIZATIONS)
 
 
 def stream(plan: pl.LazyFrame, height: int) -> Iterator[pl.DataFrame]:
-    """The rows of a plan, about so many at a time and in any order."""
-    # Polars reads several chunks ahead, so it is asked for short ones, which are put together here.
-    chunks = plan.collect_batches(chunk_size=min(height, 2**16), maintain_order=False)
-    while parts := list(islice(chunks, math.ceil(height / 2**16))):
-        yield pl.concat(parts)
+    """The rows of a plan, at most so many at a time and in any order."""
+    # Polars reads several chunks ahead, so it is asked for short ones.
+    # It would follow the user's engine affinity, and hold the source, unless it is told to stream.
+    size = min(height, 2**16)
+    chunks = plan.collect_batches(chunk_size=size, maintain_order=False, engine="streaming")
+    return iter(chunks)
 
 
 class DataError(pl.exceptions.InvalidOperationError, ValueError):

@@ -9,7 +9,7 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import confint_proportions_2indep
 
 import polars_imb as imb
-from polars_imb._inference import references
+from polars_imb._stats import references
 from tests.reference import approx
 from tests.test_uncertainty import MIXED, SAMPLED, predictions
 

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import polars_imb as imb
-from polars_imb._inputs.slips import MISSING_MARKERS
+from polars_imb._call.mismatches import MISSING_MARKERS
 from tests.reference import approx
 from tests.test_errors import expression_fails
 

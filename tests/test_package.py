@@ -50,13 +50,14 @@ def test_a_missing_extra_says_what_to_install(module, code, extra):
 def test_every_formula_is_exported_and_has_a_row_in_the_docs():
     table = (ROOT / "docs" / "metrics.md").read_text(encoding="utf-8")
     for name, metric in METRICS.items():
-        needs_more = metric.per_class and any("_" in n or n == "threshold" for n in metric.reads)
-        assert name in imb.__all__ or needs_more or metric.is_bound or metric.kind == "multiclass"
-        assert metric.is_bound or f"\n| `{name}` |" in table
+        needs_more = metric.per_class and metric.reads & {"amount", "threshold"}
+        assert name in imb.__all__ or needs_more or metric.bound_of or metric.kind == "multiclass"
+        assert metric.bound_of or f"\n| `{name}` |" in table
 
 
 def test_imports_point_one_way():
-    layers = ["_extras", "_polars", "_inputs", "_formulas", "_counts", "_measures", "_inference"]
+    layers = ["_extras", "_polars", "_formulas", "_call", "_counts", "_evaluation", "_stats"]
+    layers += ["_weak"]
     layers += ["_tables", "metrics", "vdm", "arrays", "sklearn", "plot", "dask", "_namespace"]
     for path in (ROOT / "polars_imb").rglob("*.py"):
         own = path.relative_to(ROOT).parts[1].removesuffix(".py")

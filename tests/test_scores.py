@@ -9,15 +9,15 @@ from polars.testing import assert_frame_equal
 from sklearn import metrics as sklearn
 
 import polars_imb as imb
+from polars_imb._counts import ways
 from polars_imb._formulas.metric import METRICS
-from polars_imb._measures import thresholds
 from tests.reference import approx
 
 MONOTONE = [
     name
     for name, metric in METRICS.items()
     if metric.with_false_positive is not None and metric.better and "amount" not in name
-    if not metric.is_bound or name.startswith(("precision", "npv"))
+    if not metric.bound_of or name.startswith(("precision", "npv"))
 ]
 COUNTS = ["tp", "fp", "fn", "tn"]
 weights = st.sampled_from([None, "w", pl.col("w") / 7])
@@ -165,8 +165,8 @@ def test_the_best_threshold_is_the_best_row_of_the_full_sweep(
 )
 def test_only_a_search_that_needs_every_score_sorts_them(arguments, is_sorted, monkeypatch):
     sorts = []
-    sort = thresholds.sorted_curve
-    monkeypatch.setattr(thresholds, "sorted_curve", lambda *a: sorts.append(a) or sort(*a))
+    sort = ways.count_sorted
+    monkeypatch.setattr(ways, "count_sorted", lambda *a: sorts.append(a) or sort(*a))
     df = pl.DataFrame({"y": [0, 1], "s": [0.1, 0.9], "g": 1})
     imb.best_threshold(df, "y", "s", group_by="g", amount="s", **arguments)
     assert bool(sorts) == is_sorted

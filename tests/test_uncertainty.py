@@ -7,7 +7,7 @@ from sklearn import metrics as sk
 from statsmodels.stats.proportion import proportion_confint
 
 import polars_imb as imb
-from polars_imb._inference import of_labels, resampling
+from polars_imb._stats import resampling, tables
 from tests.reference import approx
 
 COST = (5 * pl.col("fn") + pl.col("fp")).alias("cost")
@@ -138,7 +138,7 @@ def test_the_seed_matters_and_batching_does_not(monkeypatch):
     drawn, derived = bounds(2, 1), bounds(3, 1)
     assert not drawn.equals(bounds(2, 2))
     monkeypatch.setattr(resampling, "_BATCH", 4000)
-    monkeypatch.setattr(of_labels, "_BATCH", 20)
+    monkeypatch.setattr(tables, "_BATCH", 20)
     assert_frame_equal(bounds(2, 1), drawn)
     assert_frame_equal(bounds(3, 2), derived)
 

@@ -18,11 +18,11 @@ from scipy import stats
 from tqdm import tqdm
 
 import polars_imb as imb
+from polars_imb._call.columns import Input
 from polars_imb._counts import batches
 from polars_imb._formulas.metric import METRICS
-from polars_imb._inference.weak import profile, sample
-from polars_imb._inference.weak.evidence import log_tail
-from polars_imb._inputs.columns import Input
+from polars_imb._weak import judged, profile
+from polars_imb._weak.evidence import log_tail
 
 c = pl.col
 FEATURES = ["channel", "shop", "country", "value", "age", "hour"]
@@ -80,7 +80,7 @@ def small_batches(monkeypatch):
     """Reads a lazy frame in several batches, and again for every count."""
     monkeypatch.setattr(batches, "BATCH_ROWS", 2500)
     monkeypatch.setattr(batches, "BATCH_ROWS", 5000)
-    monkeypatch.setattr(sample, "MAX_HELD_BYTES", 0)
+    monkeypatch.setattr(judged, "MAX_HELD_BYTES", 0)
 
 
 # Simulations
@@ -486,7 +486,7 @@ def test_only_a_long_search_shows_progress(faulty, monkeypatch, capsys):
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     find(faulty.head(100))
     assert capsys.readouterr().err == ""
-    monkeypatch.setattr(sample, "tqdm", lambda **options: tqdm(**options | {"delay": 0}))
+    monkeypatch.setattr(judged, "tqdm", lambda **options: tqdm(**options | {"delay": 0}))
     find(faulty)
     assert "weak segments: counting" in capsys.readouterr().err
 

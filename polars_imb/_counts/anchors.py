@@ -2,7 +2,10 @@
 
 The distinct scores, called anchors, cut a segment into slots. Going up, these are: below the
 lowest anchor, at it, between it and the next, and so on; then an empty one, for the point that
-flags nothing. The sums of each slot add up over batches, and their running sums are a Curve.
+flags nothing. The sums of each slot add up over batches, and their running sums are a curve.
+
+Rows have a `score`, the number of their `segment` if there are several, and any sums. With no
+sums, each row adds 1 to the count.
 """
 
 from collections.abc import Sequence
@@ -13,10 +16,8 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
-from polars_imb._counts.curve import Curve
-from polars_imb._counts.ordering import Array, Ordering, places, sorted_values
-from polars_imb._counts.sums import quadrant_column
-from polars_imb._polars import collect
+from polars_imb._counts.packed_sort import Array, PackedSort, places, sorted_values
+from polars_imb._formulas.sums import COUNT, Quadrant, Sum
 
 #: For `count` and each other sum, its value in each slot, or at each anchor.
 Sums: TypeAlias = dict[str, Array]
@@ -34,20 +35,13 @@ def _sums_from(starts: Array, height: int, columns: Sums) -> Sums:
     return sums
 
 
-def _numbered(rows: pl.DataFrame, segments: pl.DataFrame | None) -> pl.DataFrame:
-    """The rows, with the number of their `segment` in place of any keys."""
-    if segments is None:
-        return rows
-    keys = segments.columns[1:]
-    return collect(
-        rows.lazy().join(segments.lazy(), on=keys, nulls_equal=True).drop(keys), rows.height
-    )
+def _sum_columns(rows: pl.DataFrame) -> list[str]:
+    return [name for name in rows.columns if name not in ("score", "segment")]
 
 
-def _ordering(rows: pl.DataFrame, segments: pl.DataFrame | None) -> Ordering:
-    if segments is None:
-        return Ordering(rows["score"].to_numpy(), None, 1)
-    return Ordering(rows["score"].to_numpy(), rows["segment"].to_numpy(), max(segments.height, 1))
+def _sort(rows: pl.DataFrame, segments: int | None) -> PackedSort:
+    numbers = None if segments is None else rows["segment"].to_numpy()
+    return PackedSort(rows["score"].to_numpy(), numbers, segments or 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,33 +50,23 @@ class Anchors:
 
     #: The distinct scores of each segment in turn, going up.
     scores: Array
-    #: Each anchor's segment, and a table of each `segment` with its keys; None without keys.
-    #: The last segment has the number 0, so that reversing the slots puts everything in order.
+    #: Each anchor's segment, and how many segments there are. None takes all rows together.
     numbers: Array | None
-    segments: pl.DataFrame | None
+    segments: int | None
 
     @classmethod
     def of(
-        cls,
-        rows: pl.DataFrame,
-        sums: Sequence[str],
-        tops: pl.DataFrame | None,
-        keys: pl.DataFrame | None,
+        cls, rows: pl.DataFrame, segments: int | None, more: pl.DataFrame | None = None
     ) -> tuple["Anchors", Sums]:
-        """The anchors of some rows, and the rows' sums at each.
-
-        `rows` has the keys, `score` and `sums`. `tops` may give each segment's highest `score`,
-        to be an anchor too. `keys` has every segment's keys, in order.
-        """
-        segments = None if keys is None else keys.reverse().with_row_index("segment")
-        rows, numbers, columns = _numbered(rows, segments), None, {}
-        if segments is None and not sums:
+        """The anchors of some rows, and the rows' sums at each. `more` are anchors with no rows."""
+        numbers, columns, names = None, {}, _sum_columns(rows)
+        if segments is None and not names:
             scores = sorted_values(rows["score"])
         else:
-            ordering = _ordering(rows, segments)
-            scores = ordering.settle()
-            columns = {name: rows[name].to_numpy()[ordering.order] for name in sums}
-            numbers = None if segments is None else rows["segment"].to_numpy()[ordering.order]
+            sort = _sort(rows, segments)
+            scores = sort.settle()
+            columns = {name: rows[name].to_numpy()[sort.order] for name in names}
+            numbers = None if segments is None else rows["segment"].to_numpy()[sort.order]
         is_first = np.ones(len(scores), dtype=bool)
         np.not_equal(scores[1:], scores[:-1], out=is_first[1:])
         if numbers is not None:
@@ -92,34 +76,40 @@ class Anchors:
         if len(starts) < len(scores):
             scores, numbers = scores[starts], None if numbers is None else numbers[starts]
         self = cls(scores, numbers, segments)
-        return (self, own) if tops is None else self._with_tops(own, _numbered(tops, segments))
+        return (self, own) if more is None else self._with_ends(own, more)
 
-    def _with_tops(self, own: Sums, tops: pl.DataFrame) -> tuple["Anchors", Sums]:
-        """Add each segment's highest score, unless that is its last anchor already."""
-        tops = tops.with_columns(segment=0) if self.numbers is None else tops.sort("segment")
-        numbers, scores = tops["segment"].to_numpy(), tops["score"].to_numpy()
-        ends = self._first_anchors[numbers + 1]
-        is_new = ends == self._first_anchors[numbers]
-        is_new[~is_new] = self.scores[ends[~is_new] - 1] < scores[~is_new]
-        if not is_new.any():
-            return self, own
-        ends = ends[is_new]
+    def _with_ends(self, own: Sums, ends: pl.DataFrame) -> tuple["Anchors", Sums]:
+        """Add those of each segment's lowest and highest scores that lie beyond its anchors."""
+        scores = ends["score"].to_numpy().astype(self.scores.dtype)
+        if self.numbers is None:
+            scores = np.unique([scores.min(), scores.max()])
+            numbers = np.zeros(len(scores), dtype=np.int64)
+        else:
+            numbers = ends["segment"].to_numpy().astype(np.int64)
+            order = np.lexsort((scores, numbers))
+            scores, numbers = scores[order], numbers[order]
+        start, end = self._first_anchors[numbers], self._first_anchors[numbers + 1]
+        padded = self.scores if len(self.scores) else np.zeros(1)
+        is_above = scores > padded.take(end - 1, mode="clip")
+        is_new = (start == end) | is_above | (scores < padded.take(start, mode="clip"))
+        is_new[1:] &= (scores[1:] != scores[:-1]) | (numbers[1:] != numbers[:-1])
+        at = np.where(is_above, end, start)[is_new]
         anchors = Anchors(
-            np.insert(self.scores, ends, scores[is_new]),
-            None if self.numbers is None else np.insert(self.numbers, ends, numbers[is_new]),
+            np.insert(self.scores, at, scores[is_new]),
+            None if self.numbers is None else np.insert(self.numbers, at, numbers[is_new]),
             self.segments,
         )
-        return anchors, {name: np.insert(values, ends, 0) for name, values in own.items()}
+        return anchors, {name: np.insert(values, at, 0) for name, values in own.items()}
 
     @cached_property
     def _first_anchors(self) -> Array:
         """Where each segment's anchors start, and then where the last one's end."""
         if self.numbers is None or self.segments is None:
             return np.array([0, len(self.scores)])
-        return np.append(0, np.bincount(self.numbers, minlength=self.segments.height).cumsum())
+        return np.append(0, np.bincount(self.numbers, minlength=self.segments).cumsum())
 
     @cached_property
-    def _first_slots(self) -> Array:
+    def first_slots(self) -> Array:
         """The same for slots: a segment has two for each anchor, and two more."""
         return 2 * (self._first_anchors + np.arange(len(self._first_anchors)))
 
@@ -130,64 +120,76 @@ class Anchors:
             return slice(1, -1, 2)
         return 2 * (np.arange(len(self.scores)) + self.numbers) + 1
 
-    def count(self, rows: pl.DataFrame, sums: Sequence[str]) -> Sums:
-        """The sums of some rows in each slot. With no `sums`, each row adds 1 to the count."""
-        rows, columns = _numbered(rows, self.segments), {}
+    def _starts(self, rows: pl.DataFrame, sort: PackedSort | None) -> Array:
+        """Where each slot starts among the sorted rows."""
         # A batch has fewer than 2^32 rows, so its counts can take half the memory of their sum.
-        starts, limits = np.empty(self._first_slots[-1], np.uint32), np.array([0, rows.height])
-        if self.segments is None and not sums:
+        starts, limits = np.empty(self.first_slots[-1], np.uint32), np.array([0, rows.height])
+        if sort is None:
             below, found, ends = places(sorted_values(rows["score"]), self.scores)
             starts[1:-1:2] = starts[2:-1:2] = below
             starts[2 * found + 2] = ends
         else:
-            ordering, at = _ordering(rows, self.segments), self._slots_at
+            at = self._slots_at
             after = slice(2, -1, 2) if isinstance(at, slice) else at + 1
-            starts[at], starts[after] = ordering.places(self.scores, self.numbers)
-            columns = {name: rows[name].to_numpy()[ordering.order] for name in sums}
+            starts[at], starts[after] = sort.places(self.scores, self.numbers)
             if self.segments is not None:
-                sizes = np.bincount(rows["segment"].to_numpy(), minlength=self.segments.height)
+                sizes = np.bincount(rows["segment"].to_numpy(), minlength=self.segments)
                 limits = np.append(0, sizes.cumsum())
-        starts[self._first_slots[:-1]], starts[self._first_slots[1:] - 1] = limits[:-1], limits[1:]
+        starts[self.first_slots[:-1]], starts[self.first_slots[1:] - 1] = limits[:-1], limits[1:]
+        return starts
+
+    def count(self, rows: pl.DataFrame) -> Sums:
+        """The sums of some rows in each slot."""
+        names = _sum_columns(rows)
+        sort = _sort(rows, self.segments) if names or self.segments is not None else None
+        starts = self._starts(rows, sort)
+        columns = {name: rows[name].to_numpy()[sort.order] for name in names} if sort else {}
         return _sums_from(starts, rows.height, columns)
 
-    def curve(self, own: Sums, others: Sums, own_quadrant: str, dtype: pl.DataType) -> Curve:
+    def slot_of_each(self, rows: pl.DataFrame) -> Array:
+        sort = _sort(rows, self.segments)
+        sizes = _sums_from(self._starts(rows, sort), rows.height, {})["count"]
+        slots = np.empty(rows.height, np.int32)
+        slots[sort.order] = np.arange(len(sizes), dtype=np.int32).repeat(sizes)
+        return slots
+
+    def points(
+        self, own: Sums, others: Sums, quadrant: Quadrant, sums: Sequence[Sum], dtype: pl.DataType
+    ) -> pl.DataFrame:
         """The curve, from the anchors' own sums and the other class's. It uses both up.
 
-        `own_quadrant` is "tp" if the anchors are positives. `dtype` is that of the thresholds.
+        `quadrant` is "tp" if the anchors are positives, and `dtype` that of the thresholds, of
+        which an unknown one is NaN. The segments come in reverse, and are numbered as they come.
         """
-        size, sums = self._first_slots[-1], list(own)
+        size, lengths = self.first_slots[-1], np.diff(self.first_slots)[::-1]
         # Points go down the scores, so each column is filled through a reversed view.
         thresholds = np.full(size, np.nan, np.float32 if dtype == pl.Float32 else np.float64)
         thresholds[::-1][self._slots_at] = self.scores
-        thresholds[::-1][self._first_slots[1:] - 1] = np.inf
-        points = pl.DataFrame({"threshold": thresholds})
-        numbers = None
+        thresholds[::-1][self.first_slots[1:] - 1] = np.inf
+        columns, numbers = [pl.Series("threshold", thresholds)], None
         if self.segments is not None:
-            numbers = np.arange(self.segments.height).repeat(np.diff(self._first_slots))[::-1]
-            points = self.segments.drop("segment")[numbers].hstack(points)
-        for name in sums:
-            steps = np.zeros(size, own[name].dtype)
-            steps[::-1][self._slots_at] = own.pop(name)
-            other_quadrant = "fp" if own_quadrant == "tp" else "tp"
-            for quadrant, values in (
-                (own_quadrant, steps),
-                (other_quadrant, others.pop(name)[::-1]),
-            ):
-                running = self._running(values, numbers)
-                points = points.with_columns(running.alias(quadrant_column(quadrant, name)))
-        keys = [] if self.segments is None else self.segments.columns[1:]
-        plan = points.lazy().with_columns(pl.col("threshold").fill_nan(None))
-        return Curve(plan, keys, sums, points.height)
+            numbers = np.arange(self.segments, dtype=np.uint32).repeat(lengths)
+            columns.append(pl.Series("segment", numbers))
+        other: Quadrant = "fp" if quadrant == "tp" else "tp"
+        for each in (COUNT, *sums):
+            steps = np.zeros(size, own[each.column].dtype)
+            steps[::-1][self._slots_at] = own.pop(each.column)
+            for subset, values in ((quadrant, steps), (other, others.pop(each.column)[::-1])):
+                columns.append(running_sums(values, lengths).alias(each.term(subset).column))
+        return pl.DataFrame(columns)
 
-    def _running(self, steps: Array, numbers: Array | None) -> pl.Series:
-        """The running sums of each segment's steps."""
-        if numbers is not None and steps.dtype.kind == "f":
-            # One sum over all segments would round a light segment's steps away.
-            frame = pl.DataFrame({"step": steps, "segment": numbers})
-            return frame.select(pl.col("step").cum_sum().over("segment")).to_series()
-        running = np.ascontiguousarray(steps, np.promote_types(steps.dtype, np.int64))
-        running.cumsum(out=running)
-        if numbers is not None:
-            origins = len(steps) - self._first_slots[:0:-1]
-            running -= running[origins].repeat(np.diff(self._first_slots)[::-1])
-        return pl.Series(running)
+
+def running_sums(steps: Array, lengths: Array) -> pl.Series:
+    """For segments of these lengths, each of which starts with an empty step."""
+    if len(lengths) > 1 and steps.dtype.kind == "f":
+        # One sum over all segments would round a light segment's steps away.
+        parts = np.split(steps, lengths.cumsum()[:-1])
+        if len(parts) < 1000:
+            return pl.Series(np.concatenate([part.cumsum() for part in parts]))
+        frame = pl.DataFrame({"step": steps, "segment": np.arange(len(lengths)).repeat(lengths)})
+        return frame.select(pl.col("step").cum_sum().over("segment")).to_series()
+    running = np.ascontiguousarray(steps, np.promote_types(steps.dtype, np.int64))
+    running.cumsum(out=running)
+    if len(lengths) > 1:
+        running -= running[lengths.cumsum() - lengths].repeat(lengths)
+    return pl.Series(running)

@@ -1,28 +1,27 @@
-"""Reading a source in batches, more than once, on all cores or on a cluster."""
+"""Reading a source once, in batches, and going through those as often as a count needs."""
 
+import tempfile
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import ExitStack
+from functools import partial
 from itertools import chain, islice
-from typing import Generic
+from typing import IO, Self
 
 import polars as pl
 
-from polars_imb._inputs.faults import SOURCE_CHANGED
-from polars_imb._inputs.models import fingerprint
-from polars_imb._inputs.source import Part, Source
+from polars_imb._call.source import Part, Source
 from polars_imb._polars import collect, stream
 
 BATCH_ROWS = 2**20
+#: Batches beyond this many bytes wait in a temporary file.
+MEMORY_BYTES = 2**26
 _MAX_THREADS = 8  # each holds a batch
 
 
-class Reader:
-    """Reads a source as often as asked, and fails if two reads saw different rows.
-
-    A source that fits one batch is read only once, and kept.
-    """
+class Batches:
+    """The first `fold` reads the source. Inside `with`, it keeps the rows for further ones."""
 
     def __init__(self, source: Source) -> None:
         self._source = source
@@ -30,9 +29,22 @@ class Reader:
         width = len(source.plan.collect_schema()) if source.height is None else 0
         self._batch_rows = max(BATCH_ROWS // min(max(width // 3, 1), 8), 1)
         self._rows = None if source.height is None else collect(source.plan, source.height)
-        self._fingerprint: int | None = None
+        self._keeps = self._is_read = False
+        self._workers = source.workers
+        self._held: list[pl.DataFrame] = []
+        self._file: IO[bytes] | None = None
+        self._ends = [0]  # of the batches in the file
+        self._cleanup = ExitStack()
 
-    def read(
+    def __enter__(self) -> Self:
+        self._keeps = True
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._held.clear()
+        self._cleanup.close()
+
+    def fold(
         self,
         count: Callable[[pl.DataFrame], Part],
         add: Callable[[Sequence[Part]], Part],
@@ -42,63 +54,94 @@ class Reader:
 
         With no `height`, rows in memory are one batch, as Polars shares them out by itself.
         """
-        size = max(self._batch_rows, height or 0)
+        size, is_first = max(self._batch_rows, height or 0), not self._is_read
+        assert is_first or self._keeps
+        self._is_read = True
         if self._rows is not None:
             if height is None or self._rows.height <= size:
                 return count(self._rows)
             return _fold(count, add, self._rows.iter_slices(size))
-        job = _Job(count, add, size)
-        if self._source.spread is not None:
-            found, total = self._source.spread(job.count_plan, job.add_parts)
-        else:
-            batches = _batches(self._source.plan, size)
-            start = list(islice(batches, 2))
-            if len(start) == 1 and self._fingerprint is None:
-                self._rows = start[0]
-                return count(self._rows)
-            found, total = _fold(job.count_batch, job.add_parts, chain(_drained(start), batches))
-        if self._fingerprint not in (None, found):
-            raise ValueError(SOURCE_CHANGED)
-        self._fingerprint = found
-        return total
+        if self._workers is not None:
+            if is_first:
+                packing = partial(_packed, height=self._batch_rows)
+                self._workers = self._workers.keep(self._source.on_share(packing))
+            return self._workers.reduce(partial(_fold_packed, count, add, size), add)
+        if not is_first:
+            return _fold(count, add, _regrouped(self._kept(), size))
+        batches = _read(self._source.plan, size)
+        start = deque(islice(batches, 2))
+        if len(start) == 1:
+            self._rows = start[0]
+            return count(self._rows)
+        batches = chain((start.popleft() for _ in range(2)), batches)
+        return _fold(count, add, map(self._keep, batches) if self._keeps else batches)
+
+    def _keep(self, batch: pl.DataFrame) -> pl.DataFrame:
+        size = sum(each.estimated_size() for each in (*self._held, batch))
+        if self._file is None and size <= MEMORY_BYTES:
+            self._held.append(batch)
+            return batch
+        try:
+            if self._file is None:
+                # It has no name, so no one else can open it, and it is gone however we end.
+                self._file = self._cleanup.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
+            # The memory is better spent on the counting that follows.
+            for each in (*self._held, batch):
+                each.write_ipc(self._file)
+                self._ends.append(self._file.tell())
+        except OSError as error:
+            raise OSError(
+                f"the rows do not fit the temporary folder {tempfile.gettempdir()!r}: {error}; "
+                "free some space, or set the environment variable TMPDIR to another folder"
+            ) from error
+        self._held.clear()
+        return batch
+
+    def _kept(self) -> Iterator[pl.DataFrame]:
+        yield from self._held
+        for start, end in zip(self._ends, self._ends[1:], strict=False):
+            assert self._file is not None
+            self._file.seek(start)
+            yield pl.read_ipc(self._file.read(end - start))
 
 
-@dataclass(frozen=True)
-class _Job(Generic[Part]):
-    """A count, with the fingerprint of the rows that it saw."""
-
-    count: Callable[[pl.DataFrame], Part]
-    add: Callable[[Sequence[Part]], Part]
-    height: int
-
-    def count_batch(self, batch: pl.DataFrame) -> tuple[int, Part]:
-        hashes = fingerprint((pl.nth(index), dtype) for index, dtype in enumerate(batch.dtypes))
-        return collect(batch.lazy().select(hashes.sum()), 0).item(), self.count(batch)
-
-    def add_parts(self, parts: Sequence[tuple[int, Part]]) -> tuple[int, Part]:
-        return sum(found for found, _ in parts) % 2**64, self.add([part for _, part in parts])
-
-    def count_plan(self, plan: pl.LazyFrame) -> tuple[int, Part]:
-        return _fold(self.count_batch, self.add_parts, _batches(plan, self.height))
-
-
-def _batches(plan: pl.LazyFrame, height: int) -> Iterator[pl.DataFrame]:
+def _read(plan: pl.LazyFrame, height: int) -> Iterator[pl.DataFrame]:
     """At least one batch, so that a source with no rows is counted like any other."""
-    batches = stream(plan, height)
+    batches = _regrouped(stream(plan, height), height)
     yield next(batches, pl.DataFrame(schema=plan.collect_schema()))
     yield from batches
 
 
-def _drained(batches: list[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Give the batches away, so that their memory is freed once they are used."""
-    while batches:
-        yield batches.pop()
+def _regrouped(batches: Iterable[pl.DataFrame], height: int) -> Iterator[pl.DataFrame]:
+    """The same rows, at least so many at a time, but for the last."""
+    parts: list[pl.DataFrame] = []
+    for batch in batches:
+        parts.append(batch)
+        del batch
+        if sum(map(len, parts)) >= height:
+            yield pl.concat(parts.pop() for _ in range(len(parts)))
+    if parts:
+        yield pl.concat(parts)
+
+
+def _packed(plan: pl.LazyFrame, height: int) -> list[bytes]:
+    """A share's batches as bytes, whose size Dask knows, and which it can move to its disk."""
+    return [batch.write_ipc(None).getvalue() for batch in _read(plan, height)]
+
+
+def _fold_packed(
+    count: Callable[[pl.DataFrame], Part],
+    add: Callable[[Sequence[Part]], Part],
+    height: int,
+    packed: Sequence[bytes],
+) -> Part:
+    return _fold(count, add, _regrouped(map(pl.read_ipc, packed), height))
 
 
 def _fold(
     count: Callable[[pl.DataFrame], Part],
     add: Callable[[Sequence[Part]], Part],
-    batches: Iterator[pl.DataFrame],
+    batches: Iterable[pl.DataFrame],
 ) -> Part:
     """Count the batches on all cores, holding only those that are being counted."""
     threads = min(pl.thread_pool_size(), _MAX_THREADS)

@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
 from typing import Any
 
 import polars as pl
 
-from polars_imb._inputs.columns import Input
-from polars_imb._inputs.faults import only
-from polars_imb._inputs.rows import Rows, as_threshold, threshold_dtype
+from polars_imb._call.columns import Input
+from polars_imb._call.faults import only
+from polars_imb._call.model import Model, as_threshold, threshold_dtype
 from polars_imb._polars import bin_index
+
+_ABOVE_ONE = math.nextafter(1, 2)
 
 
 def to_thresholds(thresholds: Iterable[float]) -> list[float]:
@@ -27,33 +28,43 @@ def to_thresholds(thresholds: Iterable[float]) -> list[float]:
     return [float(value) for value in values]
 
 
-@dataclass(frozen=True, eq=False)
 class Grid:
-    """Thresholds to which scores are rounded down."""
+    """Thresholds to which scores are rounded down, the same for models of any dtype."""
 
-    #: The given thresholds going up, in the float type of the scores.
-    given: pl.Series
-    #: The same with both infinities and NaN, so that the checks still see such scores.
-    breaks: pl.Series
-
-    @classmethod
-    def of(cls, score: Input, thresholds: Iterable[float]) -> "Grid":
-        given = as_threshold(pl.Series("threshold", thresholds, pl.Float64), score).unique().sort()
-        ends = pl.Series([-math.inf, math.inf, math.nan], dtype=given.dtype)  # NaN sorts last
-        return cls(given, pl.concat([given, ends]).unique().sort())
+    def __init__(self, thresholds: Iterable[float], *, of_probabilities: bool = False) -> None:
+        #: The given thresholds, going up.
+        self.given = pl.Series("threshold", list(thresholds), pl.Float64).unique().sort()
+        # With these too, the checks still see a score that is out of range. NaN sorts last.
+        ends = [-math.inf, math.inf, math.nan, *([0.0, _ABOVE_ONE] if of_probabilities else [])]
+        self.breaks = pl.concat([self.given, pl.Series(ends)]).unique().sort()
 
     @classmethod
-    def of_edges(cls, score: Input, edges: Iterable[float]) -> "Grid":
-        """For probabilities. The last bin holds 1, and a score above 1 stays above it."""
+    def of_edges(cls, edges: Iterable[float]) -> "Grid":
+        """For bins of probabilities, of which the last holds 1."""
+        return cls((edge for edge in edges if edge < 1), of_probabilities=True)
+
+    def _rounded(self, score: Input) -> pl.Series:
+        """The breaks in the float type of the scores, in which some may fall together."""
         bits = 10 if score.dtype == pl.Float16 else 23 if score.dtype == pl.Float32 else 52
-        above_one = 1 + 2.0**-bits
-        return cls.of(score, [*(edge for edge in edges if edge < 1), above_one])
+        breaks = [1 + 2.0**-bits if b == _ABOVE_ONE else b for b in self.breaks]
+        return as_threshold(pl.Series(breaks), score).sort()
 
-    def index(self, score: pl.Expr) -> pl.Expr:
-        return bin_index(score.cast(self.given.dtype), self.breaks)
+    def index(self, score: Input) -> pl.Expr:
+        """How many of the breaks each score reaches."""
+        rounded = self._rounded(score)
+        distinct = rounded.unique(maintain_order=True)
+        index = bin_index(score.values.cast(rounded.dtype), distinct)
+        if len(distinct) == len(rounded):
+            return index
+        reached = rounded.search_sorted(distinct, "right")
+        return index.replace_strict(range(1, len(distinct) + 1), reached, return_dtype=pl.UInt32)
 
     def threshold(self, index: pl.Expr) -> pl.Expr:
         return index.replace_strict(range(1, len(self.breaks) + 1), self.breaks)
+
+    def shown(self, score: Input) -> pl.Series:
+        """The given thresholds that still differ in the float type of the scores."""
+        return self.given.filter(as_threshold(self.given, score).is_last_distinct())
 
 
 def bin_between(score: Input, edges: Sequence[float]) -> pl.Expr:
@@ -63,15 +74,15 @@ def bin_between(score: Input, edges: Sequence[float]) -> pl.Expr:
     return inner.search_sorted(score.values.cast(dtype), "right").cast(pl.Int64)
 
 
-def edges_of_equal_count(rows: Rows, bins: int, *, in_groups: bool = True) -> pl.Expr:
+def edges_of_equal_count(model: Model, bins: int, *, in_groups: bool = True) -> pl.Expr:
     """The inner edges, going up. Each is a score, so that a tie is never split."""
-    score = only(rows.score.values.cast(pl.Float64), rows.counted)
+    score = only(model.score.values.cast(pl.Float64), model.counted)
     # The small factor makes a bin that holds a whole number of rows end just after them.
     shares = [part / bins * (1 + 1e-13) for part in range(1, bins)]
     if bins == 1:
         return score.head(0)
-    if rows.weight is not None:
-        weight = only(rows.weight.as_count.cast(pl.Float64), rows.counted)
+    if model.weight is not None:
+        weight = only(model.weight.as_count.cast(pl.Float64), model.counted)
         marks = pl.lit(pl.Series(shares)) * weight.sum()
         places = weight.sort_by(score).cum_sum().search_sorted(marks, "right")
     elif in_groups:
@@ -81,7 +92,7 @@ def edges_of_equal_count(rows: Rows, bins: int, *, in_groups: bool = True) -> pl
     return score.sort().gather(places, null_on_oob=True).drop_nulls()
 
 
-def bin_of_equal_count(rows: Rows, bins: int) -> pl.Expr:
+def bin_of_equal_count(model: Model, bins: int) -> pl.Expr:
     """Each score's bin, from 0."""
-    score = rows.score.values.cast(pl.Float64)
-    return edges_of_equal_count(rows, bins).search_sorted(score, "right").cast(pl.Int64)
+    score = model.score.values.cast(pl.Float64)
+    return edges_of_equal_count(model, bins).search_sorted(score, "right").cast(pl.Int64)

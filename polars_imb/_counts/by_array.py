@@ -1,13 +1,15 @@
-"""A fast way to tally a DataFrame of integers: in an array with a slot for each combination.
+"""A fast way to count a DataFrame of integers: in an array with a slot for each combination.
 
 Polars' group-by slows down once its groups outgrow the processor's cache. If the columns'
 ranges multiply to a modest number, this is two to three times as fast.
 """
 
 import math
-from collections.abc import Sequence
 
 import polars as pl
+
+from polars_imb._counts.by_groups import Job
+from polars_imb._polars import collect
 
 MIN_ROWS = 2**20
 MIN_CELLS = 4096
@@ -16,37 +18,54 @@ _MAX_SLOTS = 2**22
 _DTYPES = (pl.Boolean, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32)
 
 
-def count_in_array(rows: pl.LazyFrame, by: Sequence[str], height: int) -> pl.DataFrame | None:
+def count_in_array(job: Job) -> pl.LazyFrame | None:
     """The `count` of each combination that occurs, or None if a group-by would do better."""
-    if height < MIN_ROWS:
+    if (job.source.height or 0) < MIN_ROWS:
         return None
+    # Each model's column for each key and dimension.
+    places = [
+        {**{key: key for key in job.keys}, **{name: f"{number}:{name}" for name in model}}
+        for number, model in enumerate(job.models)
+    ]
+    columns = {f"{n}:{name}": e for n, model in enumerate(job.models) for name, e in model.items()}
+    rows = job.source.plan.with_columns(**columns).select(*job.keys, *columns)
     schema = rows.collect_schema()
-    if not all(schema[name] in _DTYPES for name in by):
+    if not all(dtype in _DTYPES for dtype in schema.values()):
         return None
-    if rows.head(_FIRST_ROWS).select(by).collect().n_unique() < MIN_CELLS:
+    if rows.head(_FIRST_ROWS).select(places[0].values()).collect().n_unique() < MIN_CELLS:
         return None
-    table = rows.select(by).collect()
+    table = rows.collect()
     if any(column.has_nulls() for column in table):
         return None
     wide = pl.all().cast(pl.Int64)
     ends = table.lazy().select(low=pl.struct(wide.min()), high=pl.struct(wide.max()))
     low, high = ends.collect().row(0)
-    sizes = [high[name] - low[name] + 1 for name in by]
-    if (slots := math.prod(sizes)) > _MAX_SLOTS:
+    shapes = [[high[name] - low[name] + 1 for name in own.values()] for own in places]
+    if max(map(math.prod, shapes)) > _MAX_SLOTS:
         return None
 
     import numpy as np
 
-    strides = [math.prod(sizes[index + 1 :]) for index in range(len(by))]
-    slot = sum((pl.col(n).cast(pl.Int64) - low[n]) * s for n, s in zip(by, strides, strict=True))
-    counts = np.zeros(slots, dtype=np.int64)
-    for chunk in table.lazy().select(slot).collect().iter_slices(max(2**20, slots)):
-        counts += np.bincount(chunk.to_series().to_numpy(), minlength=slots)
-    found = np.flatnonzero(counts)
-    values = zip(by, np.unravel_index(found, sizes), strict=True)
-    return pl.DataFrame(
-        [
-            *(pl.Series(name, index + low[name]).cast(schema[name]) for name, index in values),
-            pl.Series("count", counts[found]),
-        ]
+    def slot(names: list[str], shape: list[int]) -> pl.Expr:
+        strides = (math.prod(shape[index + 1 :]) for index in range(len(shape)))
+        offsets = (pl.col(name).cast(pl.Int64) - low[name] for name in names)
+        return pl.sum_horizontal(a * b for a, b in zip(offsets, strides, strict=True))
+
+    slots = table.lazy().select(
+        slot(list(own.values()), shape).cast(pl.UInt32).alias(str(number))
+        for number, (own, shape) in enumerate(zip(places, shapes, strict=True))
     )
+    parts = []
+    for number, (own, shape, found) in enumerate(
+        zip(places, shapes, collect(slots, table.height), strict=True)
+    ):
+        size, step = math.prod(shape), max(2**20, math.prod(shape))
+        counts = np.zeros(size, dtype=np.int64)
+        for start in range(0, len(found), step):
+            counts += np.bincount(found.slice(start, step).to_numpy(), minlength=size)
+        filled = np.flatnonzero(counts)
+        values = zip(own.items(), np.unravel_index(filled, shape), strict=True)
+        cells = [pl.Series(name, i + low[place]).cast(schema[place]) for (name, place), i in values]
+        part = pl.LazyFrame([*cells, pl.Series("count", counts[filled])])
+        parts.append(part.with_columns(**job.model_key(number)))
+    return pl.concat(parts)

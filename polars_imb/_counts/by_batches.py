@@ -1,222 +1,195 @@
-"""The way to get a Curve in little memory: hold one class's scores, and count the rest in batches.
+"""The way to get a curve in little memory: hold one class's scores, and count the rest between.
 
-The first read tallies and checks the rows, and keeps the rare class. The second counts the
-other class between those scores. Both add up over batches, on threads or on a cluster.
+The source is read once. Its batches are then gone through three times: to count and check the
+cells, to take the rare class's scores, and to count the other class between those.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import product
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import polars as pl
 
-from polars_imb._counts.batches import BATCH_ROWS, Reader
-from polars_imb._counts.curve import Curve, row_parts
-from polars_imb._counts.tally import Recipe, Tally
-from polars_imb._inputs.faults import among
-from polars_imb._inputs.models import Reading
-from polars_imb._inputs.query import Keys, in_order, per_segment
-from polars_imb._inputs.rows import threshold_dtype
-from polars_imb._polars import collect
+from polars_imb._call.call import Call
+from polars_imb._call.faults import among
+from polars_imb._call.model import threshold_dtype
+from polars_imb._call.segments import MODEL, OVERALL, in_order, per_segment
+from polars_imb._counts.batches import BATCH_ROWS, Batches
+from polars_imb._counts.counts import Counts
+from polars_imb._counts.curve import row_parts
+from polars_imb._counts.tally import Tally
+from polars_imb._formulas.sums import Quadrant, Sum
+from polars_imb._formulas.unseen import HIGHEST_SCORE, LOWEST_SCORE
+from polars_imb._polars import WIDE_INTEGERS, collect
 
 if TYPE_CHECKING:
     from polars_imb._counts.anchors import Anchors, Sums
 
-_TOP = "highest:counted"
+#: A model's number, and whether its curve is one for each segment, or one for all rows.
+Place: TypeAlias = tuple[int, bool]
 
 
-@dataclass(frozen=True)
-class Request:
-    """Which curves are wanted."""
+def with_curve(tally: Tally, sums: Sequence[Sum] = (), *, is_symmetric: bool = False) -> Counts:
+    """A tally's Counts, with points at the positives' scores. It reads the rows at once.
 
-    #: The keys of each curve.
-    groupings: Sequence[Keys]
-    #: The sums beyond the count.
-    sums: Sequence[str] = ()
-    #: Whether the points may lie at the negatives' scores, if those are the rare class.
-    is_symmetric: bool = False
-    #: Whether each segment's highest score needs a point too.
-    has_top: bool = False
+    If the metrics are symmetric, the points lie at the rarer class's scores instead. If the tally
+    has the lowest and highest scores, those get points too.
+    """
+    from polars_imb._counts.anchors import Anchors  # NumPy loads only when it is needed
 
+    call = tally.call
+    detached = tally.detached() if call.source.workers else tally
+    with Batches(call.source) as batches:
+        counts = tally.check(batches.fold(detached.count_batch, detached.add))
+        segments = _segments(counts)
+        ends = _ends(counts, segments)
+        anchored = _are_positives_rarer(counts) if is_symmetric else [True] * len(call.models)
+        of_class = partial(_class_rows, detached.call, sums, segments)
+        held = batches.fold(partial(_listed, partial(of_class, anchored)), _add_lists)
+        groupings = [bool(call.segment_keys), False][: 1 + call.overall]
+        anchors, own = {}, {}
+        for number in range(len(call.models)):
+            rows = pl.concat(held.pop(0))
+            for is_split in groupings:
+                size = segments.height if segments is not None and is_split else None
+                anchors[number, is_split], own[number, is_split] = Anchors.of(
+                    rows, size, ends.get(number)
+                )
+        del rows
+        others = partial(of_class, [not is_positive for is_positive in anchored])
+        count = partial(_count_between, anchors, others)
+        between = batches.fold(count, _add_sums, _batch_rows(call, list(anchors.values())))
 
-@dataclass(frozen=True, eq=False)
-class _Survey:
-    """What the first read finds out about one model."""
+    def points(number: int, keys: Sequence[str]) -> pl.LazyFrame:
+        place, dtype = (number, bool(keys)), threshold_dtype(call.models[number].score)
+        quadrant: Quadrant = "tp" if anchored[number] else "fp"
+        found = anchors[place].points(own.pop(place), between.pop(place), quadrant, sums, dtype)
+        if keys and segments is not None:
+            found = segments.drop("segment")[found["segment"]].hstack(found.drop("segment"))
+        return found.lazy().with_columns(pl.col("threshold").fill_nan(None))
 
-    cells: pl.DataFrame
-    #: The rows of a class, by whether it is the positive one, if no batch left them out.
-    kept: dict[bool, list[pl.DataFrame]]
-
-
-def curves_in_batches(
-    reading: Reading, recipe: Callable[[Reading], Recipe], request: Request
-) -> list[tuple[Tally, list[Curve]]]:
-    """For each model, its Tally by the recipe, and a Curve for each grouping. It reads at once."""
-    reader = Reader(reading.source)
-    # Workers get the columns' meaning, but not the plan or the cluster behind it.
-    shape = reading.holding(pl.DataFrame(schema=reading.source.plan.collect_schema()))
-    recipes = [_with_top(recipe(shape.only(i)), request) for i in range(len(shape.models))]
-    survey = partial(_survey, shape, recipes, request)
-    surveys = reader.read(survey, partial(_add_surveys, recipes))
-    tallies = [each.check(found.cells) for each, found in zip(recipes, surveys, strict=True)]
-    if not request.groupings:
-        return [(tally, []) for tally in tallies]
-
-    anchored = [_anchors_are_positives(*pair) for pair in zip(tallies, surveys, strict=True)]
-    kept = [
-        found.kept.get(is_positive, [])
-        for found, is_positive in zip(surveys, anchored, strict=True)
-    ]
-    if not all(kept):  # the rows came sorted by class
-        kept = reader.read(partial(_keep, shape, anchored, request), _add_lists)
-    del surveys
-    found = [_anchors(pl.concat(kept.pop(0)), tally, request) for tally in tallies]
-    anchors = [[each for each, _ in groupings] for groupings in found]
-    count = partial(_count_others, shape, anchored, anchors, request)
-    others = reader.read(count, _add_sums, _batch_rows(reading, anchors))
-    results = []
-    for tally, is_positive, groupings, counted in zip(
-        tallies, anchored, found, others, strict=True
-    ):
-        quadrant, dtype = "tp" if is_positive else "fp", threshold_dtype(tally.rows.score)
-        pairs = zip(groupings, counted, strict=True)
-        results.append(
-            (tally, [each.curve(own, other, quadrant, dtype) for (each, own), other in pairs])
-        )
-    return results
+    height = (counts.height or 0) + 2 * sum(len(each.scores) for each in anchors.values())
+    return replace(counts, points=call.stacked(points), height=height)
 
 
-def _batch_rows(reading: Reading, anchors: Sequence[Sequence[Anchors]]) -> int:
-    """Every batch is searched for all the anchors, which pays only if it is the longer."""
-    most = max(len(each.scores) for groupings in anchors for each in groupings)
-    if (height := reading.source.height) is None:
-        return most
-    # Rows that are in memory anyway can afford long batches, as long as the cores get equally many.
-    threads = pl.thread_pool_size()
-    rounds = max(height // max(most, min(16 * most, 2**22), BATCH_ROWS) // threads, 1)
-    return math.ceil(height / rounds / threads)
+def _in_segments(counts: Counts) -> pl.LazyFrame:
+    """The cells that count, without the overall ones."""
+    is_own = ~pl.col(OVERALL) if counts.call.overall else True
+    return counts.cells.filter(pl.col("count") > 0, is_own)
 
 
-def tally_in_batches(reading: Reading, recipe: Callable[[Reading], Recipe]) -> list[Tally]:
-    """Each model's Tally from one read, at once."""
-    return [tally for tally, _ in curves_in_batches(reading, recipe, Request([]))]
+def _segments(counts: Counts) -> pl.DataFrame | None:
+    """The keys in order, each with its number as `segment`. The last has the number 0."""
+    keys = counts.call.segment_keys
+    if not keys:
+        return None
+    found = in_order(_in_segments(counts).select(keys).unique(), keys)
+    number = pl.int_range(pl.len(), dtype=pl.UInt32).reverse()
+    return collect(found.with_columns(segment=number), counts.height)
 
 
-def _with_top(recipe: Recipe, request: Request) -> Recipe:
-    rows = recipe.reading.rows
-    top = pl.when(among(pl.lit(True), rows.counted)).then(rows.score.values)
-    return replace(recipe, sums={**recipe.sums, _TOP: top}) if request.has_top else recipe
+def _ends(counts: Counts, segments: pl.DataFrame | None) -> dict[int, pl.DataFrame]:
+    """For each model, the lowest and the highest `score` of each `segment`, if they are known."""
+    if LOWEST_SCORE not in counts.sums or not counts.call.task.shows_thresholds:
+        return {}
+    call, cells = counts.call, _in_segments(counts)
+    cells = cells if call.names is not None else cells.with_columns(pl.lit(0).alias(MODEL))
+    scores = pl.list([pl.col(LOWEST_SCORE.column).min(), pl.col(HIGHEST_SCORE.column).max()])
+    ends = cells.group_by(*call.segment_keys, MODEL).agg(score=scores)
+    found = collect(_numbered(ends, segments).explode("score"), counts.height)
+    return {n: part for (n,), part in found.partition_by(MODEL, as_dict=True).items()}
 
 
-def _class_rows(reading: Reading, is_positive: bool, request: Request) -> pl.DataFrame:
-    """The keys, `score` and sums of the rows of one class that count."""
-    rows, source = reading.rows, reading.source
-    score = rows.score.values
-    if rows.score.dtype == pl.Int128:  # NumPy has no such type, and the checks refuse an overflow
-        score = score.cast(pl.Int64, strict=False)
-    picked = source.plan.filter(
-        among(rows.is_positive if is_positive else ~rows.is_positive, rows.counted)
-    )
-    columns = picked.with_columns(score=score, **row_parts(rows, request.sums))
-    return collect(columns.select(*reading.keys, "score", *row_parts(rows, request.sums)), 0)
+def _are_positives_rarer(counts: Counts) -> list[bool]:
+    call, count = counts.call, pl.col("count")
+    keys = [] if call.names is None else [MODEL]
+    is_rarer = 2 * (count * pl.col("is_positive")).sum() <= count.sum()
+    found = collect(per_segment(counts.cells, keys, is_rarer=is_rarer), counts.height)
+    by_model = dict(found.rows()) if keys else {0: found.item()}
+    return [by_model.get(number, True) for number in range(len(call.models))]
 
 
-def _survey(
-    shape: Reading, recipes: Sequence[Recipe], request: Request, batch: pl.DataFrame
-) -> list[_Survey]:
-    surveys = []
-    for model, recipe in enumerate(recipes):
-        reading = shape.holding(batch).only(model)
-        cells = collect(recipe.count(reading.source), batch.height)
-        kept = {True: [_class_rows(reading, True, request)]} if request.groupings else {}
-        # The margin keeps the batches of a balanced source from choosing different classes.
-        if kept and request.is_symmetric and kept[True][0].height > 2 / 3 * batch.height:
-            kept = {False: [_class_rows(reading, False, request)]}
-        surveys.append(_Survey(cells, kept))
-    return surveys
+def _numbered(rows: pl.LazyFrame, segments: pl.DataFrame | None) -> pl.LazyFrame:
+    """The rows, with the number of their `segment` in place of any keys."""
+    if segments is None:
+        return rows
+    keys = segments.columns[:-1]
+    return rows.join(segments.lazy(), on=keys, nulls_equal=True).drop(keys)
 
 
-def _add_surveys(recipes: Sequence[Recipe], parts: Sequence[list[_Survey]]) -> list[_Survey]:
-    return [
-        _Survey(
-            recipe.add([survey.cells for survey in surveys]),
-            {
-                is_positive: [rows for survey in surveys for rows in survey.kept[is_positive]]
-                for is_positive in (True, False)
-                if all(is_positive in survey.kept for survey in surveys)
-            },
-        )
-        for recipe, *surveys in zip(recipes, *parts, strict=True)
-    ]
+def _class_rows(
+    call: Call,
+    sums: Sequence[Sum],
+    segments: pl.DataFrame | None,
+    classes: Sequence[bool],
+    batch: pl.DataFrame,
+) -> Iterator[pl.DataFrame]:
+    """For each model: `score`, any `segment` and sums, of the rows of one class that count."""
+    columns, places = {}, []
+    for number, (model, is_positive) in enumerate(zip(call.models, classes, strict=True)):
+        score = model.score.values
+        if model.score.dtype in WIDE_INTEGERS:  # the checks refuse an overflow
+            score = score.cast(pl.Int64, strict=False)
+        is_in = among(model.is_positive if is_positive else ~model.is_positive, model.counted)
+        own = {"is_in": is_in, "score": score, **row_parts(model, sums)}
+        columns |= {f"{number}:{name}": values for name, values in own.items()}
+        places.append({name: f"{number}:{name}" for name in own})
+    rows = batch.lazy().with_columns(**columns).select(*call.segment_keys, *columns)
+    if segments is not None:
+        rows = _numbered(rows.filter(pl.any_horizontal(own["is_in"] for own in places)), segments)
+    table = collect(rows, 0 if segments is None else batch.height)
+    for place in places:
+        is_picked = table[place.pop("is_in")]
+        place |= {} if segments is None else {"segment": "segment"}
+        yield pl.DataFrame([table[c].filter(is_picked).alias(n) for n, c in place.items()])
 
 
-def _anchors_are_positives(tally: Tally, survey: _Survey) -> bool:
-    """Whether the positives' scores are the anchors."""
-    if survey.kept:
-        return next(iter(survey.kept))
-    share = pl.col("count").filter(tally.rows.is_positive).sum() / pl.col("count").sum()
-    return bool(tally.cells.select(share <= 0.5).collect().item())
-
-
-def _keep(
-    shape: Reading, anchored: Sequence[bool], request: Request, batch: pl.DataFrame
+def _listed(
+    class_rows: partial[Iterator[pl.DataFrame]], batch: pl.DataFrame
 ) -> list[list[pl.DataFrame]]:
-    reading = shape.holding(batch)
-    return [
-        [_class_rows(reading.only(model), is_positive, request)]
-        for model, is_positive in enumerate(anchored)
-    ]
+    return [[rows] for rows in class_rows(batch)]
 
 
 def _add_lists(parts: Sequence[list[list[pl.DataFrame]]]) -> list[list[pl.DataFrame]]:
     return [[rows for part in model for rows in part] for model in zip(*parts, strict=True)]
 
 
-def _anchors(rows: pl.DataFrame, tally: Tally, request: Request) -> list[tuple[Anchors, Sums]]:
-    """For each grouping, the anchors of one class's rows, and their own sums."""
-    from polars_imb._counts.anchors import Anchors  # NumPy loads only when it is needed
-
-    cells, height = tally.cells.filter(pl.col("count") > 0), tally.source.height
-    sums, found = list(row_parts(tally.rows, request.sums)), []
-    for keys in request.groupings:
-        tops = segments = None
-        if request.has_top:
-            highest = per_segment(cells, keys, score=pl.col(_TOP).max().cast(rows["score"].dtype))
-            tops = collect(highest.drop_nulls("score"), height)
-        if keys:
-            segments = collect(in_order(cells.select(keys).unique(), keys), height)
-        found.append(Anchors.of(rows, sums, tops, segments))
-    return found
+def _batch_rows(call: Call, anchors: Sequence[Anchors]) -> int:
+    """Every batch is searched for all the anchors, which pays only if it is much the longer."""
+    most = max(len(each.scores) for each in anchors)
+    if (height := call.source.height) is None:
+        return max(most, min(4 * most, 3 * BATCH_ROWS) // len(call.models))
+    # Rows that are in memory anyway can afford long batches, as long as the cores get equally many.
+    threads = pl.thread_pool_size()
+    rounds = max(height // max(most, min(16 * most, 2**22), BATCH_ROWS) // threads, 1)
+    return math.ceil(height / rounds / threads)
 
 
-def _count_others(
-    shape: Reading,
-    anchored: Sequence[bool],
-    anchors: Sequence[Sequence[Anchors]],
-    request: Request,
-    batch: pl.DataFrame,
-) -> list[list[Sums]]:
-    counted = []
-    for model, is_positive in enumerate(anchored):
-        reading = shape.holding(batch).only(model)
-        rows = _class_rows(reading, not is_positive, request)
-        sums = list(row_parts(reading.rows, request.sums))
-        counted.append([each.count(rows, sums) for each in anchors[model]])
-    return counted
+def _count_between(
+    anchors: dict[Place, Anchors], class_rows: partial[Iterator[pl.DataFrame]], batch: pl.DataFrame
+) -> dict[Place, Sums]:
+    return {
+        (number, is_split): anchors[number, is_split].count(rows)
+        for number, rows in enumerate(class_rows(batch))
+        for is_split in (True, False)
+        if (number, is_split) in anchors
+    }
 
 
-def _add_sums(parts: Sequence[list[list[Sums]]]) -> list[list[Sums]]:
+def _add_sums(parts: Sequence[dict[Place, Sums]]) -> dict[Place, Sums]:
     import numpy as np
 
-    def added(first: Sums, *others: Sums) -> Sums:
-        total = {name: v.astype(np.promote_types(v.dtype, np.int64)) for name, v in first.items()}
-        for other, name in product(others, total):
-            total[name] += other[name]
-        return total
-
-    return [list(map(added, *model)) for model in zip(*parts, strict=True)]
+    first, *others = parts
+    total = {
+        place: {name: v.astype(np.promote_types(v.dtype, np.int64)) for name, v in sums.items()}
+        for place, sums in first.items()
+    }
+    for other, place in product(others, total):
+        for name, values in total[place].items():
+            values += other[place][name]
+    return total

@@ -1,4 +1,4 @@
-"""The plain way to get a Curve: sort each segment's scores, in a native plan that holds them.
+"""The plain way to get a curve: sort each segment's scores, in a native plan that holds them.
 
 With weights or amounts, the curve is running sums over the sorted rows. Without, bare scores
 will do, and they sort twice as fast as rows: sort all `scores`, and apart from them the
@@ -8,19 +8,23 @@ positives' scores, `hits`. A threshold's places in these two lists are its `flag
 import math
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import TypeAlias
 
 import polars as pl
 import polars.selectors as cs
 
-from polars_imb._counts.curve import Curve, row_parts
-from polars_imb._counts.sums import quadrant_column
-from polars_imb._inputs.faults import only
-from polars_imb._inputs.models import Reading
-from polars_imb._inputs.query import Keys, in_order, per_segment
-from polars_imb._inputs.rows import Rows, threshold_dtype
-from polars_imb._inputs.slips import frame_slips
-from polars_imb._polars import STREAMING_ROWS, Getter, collect, element, struct
+from polars_imb._call.call import Call
+from polars_imb._call.faults import only
+from polars_imb._call.mismatches import frame_mismatches
+from polars_imb._call.model import Model, threshold_dtype
+from polars_imb._call.segments import Keys, in_order, per_segment
+from polars_imb._counts.counts import Counts
+from polars_imb._counts.curve import row_parts, running, with_remainders
+from polars_imb._counts.tally import Tally
+from polars_imb._formulas.metric import sums_of
+from polars_imb._formulas.sums import COUNT, QUADRANTS, Sum, Term
+from polars_imb._polars import STREAMING_ROWS, WIDE_INTEGERS, Getter, collect, element, struct
 
 MIN_NUMPY_ROWS = STREAMING_ROWS
 
@@ -44,7 +48,7 @@ def _sorted_lists(score: pl.Expr, is_positive: pl.Expr) -> dict[str, pl.Expr]:
 
 def _sorted_by_numpy(rows: pl.DataFrame) -> pl.LazyFrame:
     """`_sorted_lists` of rows in memory. NumPy sorts them in less than half of Polars' time."""
-    from polars_imb._counts.ordering import sorted_values  # NumPy loads only when it is needed
+    from polars_imb._counts.packed_sort import sorted_values  # NumPy loads only when it is needed
 
     def going_down(scores: pl.Series) -> pl.Series:
         return pl.Series(sorted_values(scores)[::-1]).implode()
@@ -77,62 +81,74 @@ def _around_scores(get: Getter) -> dict[str, pl.Expr]:
     return {"threshold": thresholds, "tp": places("hits"), "flagged": places("scores")}
 
 
-def _running_sums(get: Getter, sums: Sequence[str]) -> dict[str, pl.Expr]:
+def _running_sums(get: Getter, sums: Sequence[Sum]) -> dict[str, pl.Expr]:
     """A point for each of the sorted rows. Those inside a tie have a false `is_end`."""
     is_positive = get("is_positive")
-    running = {
-        quadrant_column(quadrant, name): (get(name) * is_in).cum_sum()
-        for name in sums
-        for quadrant, is_in in (("tp", is_positive), ("fp", ~is_positive))
+    sums_so_far = {
+        each.term(quadrant).column: (get(each.column) * is_in).cum_sum()
+        for each in (COUNT, *sums)
+        for quadrant, is_in in zip(QUADRANTS, (is_positive, ~is_positive), strict=False)
     }
-    return {"threshold": get("score"), **running, "is_end": _ends_tie(get("score"))}
+    return {"threshold": get("score"), **sums_so_far, "is_end": _ends_tie(get("score"))}
 
 
-def point_list(rows: Rows) -> pl.Expr:
+def point_list(model: Model) -> pl.Expr:
     """An aggregation of rows: a list of the curve's points, after the one that flags nothing.
 
     It is one list, because each mention of a sort in an expression would run it again.
     """
-    columns = {"score": rows.score.values, "is_positive": rows.is_positive, **row_parts(rows, ())}
-    columns = {name: only(values, rows.counted) for name, values in columns.items()}
-    if rows.weight is None:
+    columns = {
+        "score": model.score.values,
+        "is_positive": model.is_positive,
+        **row_parts(model, ()),
+    }
+    columns = {name: only(values, model.counted) for name, values in columns.items()}
+    if model.weight is None:
         points = _around_scores(element)
         picked = pl.element().struct.with_fields(picked=_distinct(element("hits")))
         lists = pl.list(struct(_sorted_lists(**columns))).list.eval(picked)
         packed = lists.list.eval(pl.struct(tp=points["tp"], fp=points["flagged"]))
         return packed.list.eval(pl.element().struct.with_fields(fp=pl.field("fp") - pl.field("tp")))
-    points = _running_sums(element, ["count"])
+    points = _running_sums(element, ())
     by_score = struct(columns).sort_by(columns["score"], descending=True).implode()
     return by_score.list.eval(pl.struct(tp=points["tp"], fp=points["fp"]).filter(points["is_end"]))
 
 
-def checked_rows(reading: Reading) -> Reading:
-    """The rows of all models, held in memory and checked."""
+def count_sorted(call: Call, terms: Sequence[Term], pick: Pick | None = None) -> Counts:
+    """Counts with a point at every distinct score, or at least at those of `pick`."""
+    call.source.require_local("an exact answer here needs every score", "pass thresholds=[...]")
     faults = []
-    for rows in reading.models:
-        faults += rows.faults(rows.counted)
-        faults += frame_slips(rows.labelling, rows.counted, pl.len()) if rows.can_slip else []
-    source = reading.source
-    source.require_local("an exact answer here needs every score", "pass thresholds=[...]")
-    return Reading(source.checked(source.plan, faults), reading.keys, reading.models)
+    for model in call.models:
+        faults += model.faults(model.counted)
+        if model.can_mismatch:
+            faults += frame_mismatches(model.labelling, model.counted, pl.len())
+    call, sums = call.on(call.source.checked(call.source.plan, faults)), running(terms)
+    points = call.stacked(
+        lambda number, keys: with_remainders(
+            _sorted_points(call, call.models[number], keys, sums, pick), keys, sums
+        )
+    )
+    if extremes := [each for each in sums_of(terms) if each.merge != "sum"]:
+        return replace(Tally(call, extremes).counts(), points=points, height=call.source.height)
+    return Counts(call, pl.LazyFrame(), (), call.source.height, points)
 
 
-def sorted_curve(
-    reading: Reading, keys: Keys, sums: Sequence[str], pick: Pick | None = None
-) -> Curve:
-    """The curve of checked rows, at every distinct score, or at least at those of `pick`."""
-    rows, plan = reading.rows, reading.source.plan
-    if rows.counted is not None:
-        plan = plan.filter(rows.counted)
-    parts, score = row_parts(rows, sums), rows.score
-    plan = plan.select(*keys, score=score.values, is_positive=rows.is_positive, **parts)
+def _sorted_points(
+    call: Call, model: Model, keys: Keys, sums: Sequence[Sum], pick: Pick | None
+) -> pl.LazyFrame:
+    source = call.source
+    plan = source.plan
+    if model.counted is not None:
+        plan = plan.filter(model.counted)
+    parts, score = row_parts(model, sums), model.score
+    plan = plan.select(*keys, score=score.values, is_positive=model.is_positive, **parts)
     if parts:  # a frame sorts much faster than a list does
-        table, points = plan.sort("score", descending=True), _running_sums(pl.col, list(parts))
-        if not reading.source.is_lazy:  # in one plan with the sort, the sums take twice as long
-            table = reading.source.shared(table).plan
+        table, points = plan.sort("score", descending=True), _running_sums(pl.col, sums)
+        if not source.is_lazy:  # in one plan with the sort, the sums take twice as long
+            table = collect(table, source.height).lazy()
     else:
         table = per_segment(plan, keys, **_sorted_lists(pl.col("score"), pl.col("is_positive")))
-        if not keys and (reading.source.height or 0) >= MIN_NUMPY_ROWS and score.dtype != pl.Int128:
+        if not keys and (source.height or 0) >= MIN_NUMPY_ROWS and score.dtype not in WIDE_INTEGERS:
             table = _sorted_by_numpy(collect(plan, 0))
         points = _at_every_score(pl.col)
         if pick is not None:
@@ -150,7 +166,7 @@ def sorted_curve(
         table = table.filter("is_end").drop("is_end")
     if not parts:
         table = table.with_columns(fp=pl.col("flagged") - pl.col("tp")).drop("flagged")
-    return Curve(table, keys, ["count", *sums], reading.source.height)
+    return table
 
 
 def _after_origin(

@@ -1,89 +1,95 @@
-"""Curve: running counts, going down each segment's scores."""
+"""The points of a curve: the running sums that a way of counting gives, and what follows."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 
 import polars as pl
 
+from polars_imb._call.call import Call
+from polars_imb._call.model import Model, as_threshold
+from polars_imb._call.segments import MODEL, Keys, in_every_segment, join_segments, within
 from polars_imb._counts.bins import Grid
-from polars_imb._counts.sums import quadrant_column, row_sums
-from polars_imb._counts.tally import Tally
-from polars_imb._formulas.metric import Metric
-from polars_imb._formulas.order import gained, with_remainders
-from polars_imb._formulas.selection import over_columns
-from polars_imb._inputs.query import Keys, in_order, per_segment, within
-from polars_imb._inputs.rows import Rows
+from polars_imb._counts.classes import term_sums
+from polars_imb._counts.counts import Counts
+from polars_imb._formulas.sums import COUNT, QUADRANTS, Sum, Term, merged
 
 
-@dataclass(frozen=True, eq=False)
-class Curve:
-    """Each segment's points in turn, from nothing flagged to everything.
-
-    A point has the keys, `threshold`, and the `tp` and `fp` of the rows whose score is at least
-    that, with their other sums, such as `tp_amount`. `threshold` is null at a point whose lowest
-    score is not known. Unless the thresholds were given, what lies between two points is one tie
-    or rows of one class, so that a straight line joins them.
-    """
-
-    points: pl.LazyFrame
-    keys: Keys
-    #: `count`, and the other sums.
-    sums: Sequence[str]
-    #: About how many points there are, or None if that is not known yet.
-    height: int | None
-
-    @property
-    def running(self) -> list[str]:
-        """The columns of running sums."""
-        return [quadrant_column(quadrant, name) for name in self.sums for quadrant in ("tp", "fp")]
-
-    def counts(self) -> pl.LazyFrame:
-        """The points, with `fn`, `tn` and their sums too."""
-        below = [quadrant_column(quadrant, name) for name in self.sums for quadrant in ("fn", "tn")]
-        get = with_remainders(pl.col)
-        return self.points.with_columns(**{name: within(get(name), self.keys) for name in below})
-
-    def measure(self, metrics: Mapping[str, Metric]) -> pl.LazyFrame:
-        """The keys and some metrics of the scores' order, in one row for each segment."""
-        values = (over_columns(metric, name) for name, metric in metrics.items())
-        return per_segment(self.points.with_columns(**self.steps("tp", "fp")), self.keys, *values)
-
-    def steps(self, *columns: str) -> dict[str, pl.Expr]:
-        """What each point adds to some running sums, as `step:{column}`."""
-        # Shifting the whole table is far faster than shifting each of many segments.
-        goes_on = pl.all_horizontal(
-            True, *(pl.col(k).eq_missing(pl.col(k).shift()) for k in self.keys)
-        )
-        return {
-            f"step:{name}": pl.when(goes_on).then(gained(pl.col(name))).otherwise(name)
-            if self.keys
-            else gained(pl.col(name))
-            for name in columns
-        }
+def running(terms: Iterable[Term]) -> list[Sum]:
+    """The sums beyond the count that a curve must add up, for some terms."""
+    sums = {term.sum: None for term in terms if term.sum != COUNT}
+    return [each for each in sums if each.merge == "sum" and each.reads != {"threshold"}]
 
 
-def row_parts(rows: Rows, sums: Sequence[str]) -> dict[str, pl.Expr]:
+def row_parts(model: Model, sums: Sequence[Sum]) -> dict[str, pl.Expr]:
     """What each row adds to a curve's sums. If it is empty, each row adds 1 to the count."""
-    if rows.weight is None and not sums:
+    if model.weight is None and not sums:
         return {}
-    count = rows.weight.as_count if rows.weight else pl.lit(1, pl.Int64)
-    return {"count": count, **row_sums(rows, sums)}
+    count = model.weight.as_count if model.weight else pl.lit(1, pl.Int64)
+    return {"count": count, **{each.column: model.part_of(each) for each in sums}}
 
 
-def curve_on_grid(tally: Tally, grid: Grid) -> Curve:
-    """The curve of a tally whose scores are rounded down to a grid: a point for each break."""
-    keys, is_positive = tally.keys, tally.rows.is_positive
+def previous(column: str, keys: Keys) -> pl.Expr:
+    """A running sum at the point before, or 0 at a segment's first."""
+    before = pl.col(column).shift(fill_value=0)
+    if not keys:
+        return before
+    # Shifting the whole table is far faster than shifting each of many segments.
+    goes_on = pl.all_horizontal(pl.col(key).eq_missing(pl.col(key).shift()) for key in keys)
+    return pl.when(goes_on).then(before).otherwise(0)
+
+
+def with_previous(points: pl.LazyFrame, keys: Keys) -> pl.LazyFrame:
+    """Add the other columns that `Points` reads."""
+    return points.with_columns(previous_tp=previous("tp", keys), previous_fp=previous("fp", keys))
+
+
+def with_remainders(points: pl.LazyFrame, keys: Keys, sums: Sequence[Sum]) -> pl.LazyFrame:
+    """Add `fn` and `tn` with their sums: what lies below each point."""
+    below = {}
+    for each in (COUNT, *sums):
+        for flagged, rest in (each.term("tp"), each.term("fn")), (each.term("fp"), each.term("tn")):
+            above = pl.col(flagged.column)
+            below[rest.column] = within(above.last(), keys) - above
+    return points.with_columns(**below)
+
+
+def with_terms(points: pl.LazyFrame, counts: Counts, terms: Sequence[Term]) -> pl.LazyFrame:
+    """Add any other terms to points that have the four quadrants of each running sum."""
+    keys, threshold = counts.call.keys, pl.col("threshold").cast(pl.Float64)
+    if extremes := [term for term in terms if term.sum.merge != "sum"]:
+        if any(term.subset in QUADRANTS for term in extremes):
+            raise ValueError("a metric reads an extreme of the flagged rows; use summary")
+        points = join_segments(points, term_sums(counts.cells, keys, extremes), keys)
+    columns = {}
+    for term in terms:
+        if term.sum.reads == {"threshold"}:  # at one threshold, every row adds the same
+            rows = COUNT.term(term.subset).from_quadrants
+            columns[term.column] = rows * term.sum.of(threshold=threshold)
+        elif term.sum.merge == "sum" and term.subset not in QUADRANTS:
+            columns[term.column] = term.from_quadrants
+    return points.with_columns(**columns) if columns else points
+
+
+def points_on_grid(counts: Counts, grid: Grid, sums: Sequence[Sum]) -> pl.LazyFrame:
+    """From cells whose scores are rounded down to a grid: a point for each given threshold."""
+    call, keys, is_positive = counts.call, counts.call.keys, pl.col("is_positive")
     steps = {
-        quadrant_column(quadrant, name): (pl.col(name) * is_in).sum()
-        for name in tally.sums
-        for quadrant, is_in in (("tp", is_positive), ("fp", ~is_positive))
+        each.term(quadrant).column: merged(pl.col(each.column), "sum", is_in)
+        for each in (COUNT, *sums)
+        for quadrant, is_in in zip(QUADRANTS, (is_positive, ~is_positive), strict=False)
     }
-    filled = tally.cells.group_by(*keys, threshold="y_score").agg(**steps)
-    places = grid.breaks.drop_nans().reverse().to_frame().lazy()
-    if keys:
-        segments = in_order(tally.cells.select(keys).unique(), keys)
-        places = segments.join(places, how="cross", maintain_order="left_right")
-    points = places.join(
-        filled, [*keys, "threshold"], "left", nulls_equal=True, maintain_order="left"
-    ).with_columns(within(pl.col(name).fill_null(0).cum_sum(), keys) for name in steps)
-    return Curve(points, keys, tally.sums, tally.source.height)
+    filled = counts.cells.group_by(*keys, threshold="y_score").agg(**steps)
+    places = in_every_segment(counts.cells, keys, grid.breaks.drop_nans().reverse().to_frame())
+    points = join_segments(places, filled, [*keys, "threshold"]).with_columns(
+        within(pl.col(name).fill_null(0).cum_sum(), keys) for name in steps
+    )
+    threshold = pl.col("threshold")
+    is_given = call.by_model(lambda n: threshold.is_in(grid.shown(call.models[n].score).implode()))
+    rounded = call.by_model(lambda n: as_threshold(threshold, call.models[n].score))
+    return with_remainders(points, keys, sums).filter(is_given).with_columns(threshold=rounded)
+
+
+def in_key_order(points: pl.LazyFrame, call: Call) -> pl.LazyFrame:
+    """Curves are counted model by model, but a result goes segment by segment."""
+    if not (call.segment_keys and MODEL in call.keys):
+        return points
+    return points.sort(call.keys, nulls_last=True, maintain_order=True)

@@ -1,258 +1,257 @@
-"""Tally: sums that add, for each segment and each combination of some dimensions.
+"""Tally: how a call's rows become cells. It counts them, adds up any parts, and checks them."""
 
-A row of a tally is a cell. Its dimensions are the labels, and whatever else a call asks for.
-"""
-
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 
 import polars as pl
 
-from polars_imb._counts import by_array, by_bits
+from polars_imb._call.call import Call, own_column
+from polars_imb._call.columns import is_number
+from polars_imb._call.driver import name_of_model
+from polars_imb._call.model import Model
+from polars_imb._call.segments import MODEL, OVERALL, Keys
+from polars_imb._call.source import Source
+from polars_imb._counts import by_array, by_bits, by_groups
+from polars_imb._counts.batches import Batches
 from polars_imb._counts.bins import Grid
-from polars_imb._inputs.columns import Input, is_number
-from polars_imb._inputs.faults import SOURCE_CHANGED, Fault
-from polars_imb._inputs.models import Models, Reading
-from polars_imb._inputs.query import Keys, join_segments
-from polars_imb._inputs.rows import Fact, Rows, from_rows
-from polars_imb._inputs.slips import frame_slips
-from polars_imb._inputs.source import Source
+from polars_imb._counts.checks import as_in_cells, cell_checks, counted_cells, evidence_of
+from polars_imb._counts.counts import Counts
+from polars_imb._formulas import unseen
+from polars_imb._formulas.sums import COUNT, Merge, Sum, merged
 from polars_imb._polars import collect
 
 _COUNT = pl.col("count")
+_UNSEEN = (unseen.UNSEEN_AT_LEAST, unseen.UNSEEN_AT_MOST)
 
 
-def _merged(column: str, is_in: pl.Expr | None = None) -> pl.Expr:
-    """How rows or cells are put together. Sums add, and facts such as `lowest:weight` do not."""
-    fact, values = column.partition(":")[0], pl.col(column)
-    if fact not in ("lowest", "highest", "missing"):
-        return (values if is_in is None else pl.when(is_in).then(values).otherwise(0)).sum()
-    values = values if is_in is None else pl.when(is_in).then(values)
-    return values.min() if fact == "lowest" else values.max()
+def paired(column: str, number: int) -> str:
+    """In the cells of two paired models, the second has its own columns beside the first's."""
+    return f"{column}:{number}" if number else column
 
 
-@dataclass(frozen=True, eq=False)
 class Tally:
-    """Checked cells, of the rows that count."""
+    """A cell is one combination of the keys, the labels and any further dimensions.
 
-    source: Source
-    keys: Keys
-    dimensions: Sequence[str]
-    #: `count`, and the other columns that are no key or dimension.
-    sums: Sequence[str]
-    #: How to read the labels of each model in the cells.
-    models: Sequence[Rows]
-    #: One row that tells which rows were read, if the reading had a role `witness`.
-    fingerprint: pl.LazyFrame | None = None
+    `dimensions` gives those for a model, and a `grid` adds `y_score`, rounded down to it. Models
+    with no names are paired: they share their cells, which have the predictions of both.
+    """
 
-    @property
-    def cells(self) -> pl.LazyFrame:
-        return self.source.plan
+    def __init__(
+        self,
+        call: Call,
+        sums: Iterable[Sum] = (),
+        *,
+        dimensions: Callable[[Model], Mapping[str, pl.Expr]] = lambda _: {},
+        grid: Grid | None = None,
+    ) -> None:
+        self.call, self.grid = call, grid
+        self.sums = [each for each in dict.fromkeys(sums) if each != COUNT]
+        #: The sums that need the rows. The labels in a cell tell its errors in rank.
+        self._of_rows = [s for s in self.sums if s not in _UNSEEN and s.reads != {"rank_error"}]
+        if unseen.UNSEEN_AT_MOST in self.sums:
+            extremes = unseen.weight_extremes(has_scores=call.model.y_score is not None)
+            self._of_rows = list(dict.fromkeys([*self._of_rows, *extremes]))
+        self._is_paired = call.names is None and len(call.models) > 1
+        #: Models whose labels differ in dtype cannot share a column, so each such group of models
+        #: has its own, and a Model that reads it.
+        self._groups = [[0], [1]] if self._is_paired else call.alike
+        self._readers = [
+            as_in_cells(call.models[numbers[0]], group, is_named=len(numbers) == 1)
+            for group, numbers in enumerate(self._groups)
+        ]
+        self._dimensions: dict[str, None] = {}
+        self._merges: dict[str, Merge] = {"count": "sum"}
+        #: For each model, or for the pair: what each row gives to each column of the cells.
+        self._columns = self._model_columns(dimensions)
+        self.faults, self._evidence = cell_checks(
+            call, self._readers, self._groups, self._dimensions
+        )
+        self._add_evidence()
 
-    @property
-    def rows(self) -> Rows:
-        return self.models[0]
+    def _model_columns(
+        self, dimensions: Callable[[Model], Mapping[str, pl.Expr]]
+    ) -> list[dict[str, pl.Expr]]:
+        models, each = self.call.models, {}
+        for group, numbers in enumerate(self._groups):
+            for number in numbers:
+                model, pair = models[number], number * self._is_paired
+                labels = {"y_true": model.truth}
+                if model.y_pred:
+                    labels[own_column("y_pred", group)] = model.y_pred
+                by = {n: (i if model.task.order else i.bounded).values for n, i in labels.items()}
+                if model.task.ignore_nulls:  # a null truth marks a row that lacks any value
+                    judged = models if self._is_paired else [model]
+                    is_complete = pl.all_horizontal(one.is_complete for one in judged)
+                    by["y_true"] = pl.when(is_complete).then(by["y_true"])
+                if self.grid:
+                    by["y_score"] = self.grid.index(model.score)
+                by |= {paired(name, pair): values for name, values in dimensions(model).items()}
+                sums = {paired(s.column, pair): model.part_of(s) for s in self._of_rows}
+                self._merges |= {paired(s.column, pair): s.merge for s in self._of_rows}
+                self._dimensions |= dict.fromkeys(by)
+                if model.weight:  # under `ignore_nulls`, a missing weight adds 1 to `ignored`
+                    wide = model.weight.wide
+                    sums["count"] = wide.fill_null(1) if model.task.ignore_nulls else wide
+                each[number] = by | sums
+        return [each[0] | each[1]] if self._is_paired else [each[n] for n in sorted(each)]
 
-    def with_cells(self, cells: pl.LazyFrame) -> "Tally":
-        return replace(self, source=replace(self.source, plan=cells))
+    def _add_evidence(self) -> None:
+        for numbers, wanted in zip(self._groups, self._evidence, strict=True):
+            for number in numbers:
+                for column, (role, fact) in wanted.items():
+                    values, self._merges[column] = evidence_of(self.call.models[number], role, fact)
+                    self._columns[0 if self._is_paired else number][column] = values
 
-    def roll_up(self, keys: Keys, dimensions: Sequence[str] | None = None) -> "Tally":
-        """The same rows, told apart by fewer keys or dimensions."""
-        dimensions = self.dimensions if dimensions is None else dimensions
-        if [*keys, *dimensions] == [*self.keys, *self.dimensions]:
-            return replace(self, keys=keys, dimensions=dimensions)
-        cells = self.cells.group_by(*keys, *dimensions).agg(map(_merged, self.sums))
-        return replace(self.with_cells(cells), keys=keys, dimensions=dimensions)
+    def counts(self) -> Counts:
+        source = self.call.source
+        if source.workers:
+            detached = self.detached()
+            work = source.on_share(partial(_count_share, detached))
+            return self.check(source.workers.reduce(work, detached.add))
+        if self.call.task.scored and source.height is None:
+            # Hundreds of classes would make too many copies of each row in one plan.
+            return self.check(Batches(source).fold(self.count_batch, self.add))
+        return self.check(self.count(source))
 
-
-@lru_cache(maxsize=256)  # building the checks takes longer than counting a small frame
-def _checks(
-    models: tuple[Rows, ...], dimensions: tuple[str, ...]
-) -> tuple[list[Fault], dict[str, pl.Expr]]:
-    """The faults to find in the cells, and the aggregations of rows that they need as evidence."""
-    evidence = {}
-
-    def from_cells(source: Input, fact: Fact) -> pl.Expr:
-        if source.column in dimensions:
-            return from_rows(source, fact)
-        column = f"{fact}:{source.column}"
-        evidence[column] = from_rows(source, fact)
-        return _merged(column)
-
-    faults, counted = [], counted_cells(models[0])
-    for rows in models:
-        faults += rows.faults(counted, from_cells, _COUNT.sum())
-        if rows.can_slip:
-            size = _COUNT.sum()
-            if rows.weight and rows.has_float_counts and "y_pred" in rows.inputs:
-                # Weights that were scaled to sum to 1 do not tell how many rows there are.
-                size = pl.max_horizontal(size, from_cells(rows.weight.source, "rows"))
-            faults += frame_slips(rows.labelling, counted, size)
-    return faults, evidence
-
-
-def counted_cells(rows: Rows) -> pl.Expr | None:
-    """Which cells count, or None if all do."""
-    conditions = [_COUNT > 0] if rows.weight else []
-    conditions += [pl.col("y_true").is_not_null()] if rows.task.ignore_nulls else []
-    return pl.all_horizontal(conditions) if conditions else None
-
-
-@dataclass(frozen=True, eq=False)
-class Recipe:
-    """How to make a Tally: count the rows, add up the cells of any parts, and check them."""
-
-    reading: Reading
-    #: What each row adds to each sum beyond `count`. For one named `lowest:...` or
-    #: `highest:...`, a cell keeps that extreme instead.
-    sums: Mapping[str, pl.Expr] = field(default_factory=dict)
-    #: Dimensions beyond the labels.
-    dimensions: Mapping[str, pl.Expr] = field(default_factory=dict)
-    #: Makes `y_score`, rounded down to these thresholds, a dimension.
-    grid: Grid | None = None
-    #: Keeps the rows that `ignore_nulls` leaves out, in cells with null labels and count 0,
-    #: whose size is in a sum `ignored`.
-    keeps_ignored: bool = False
-
-    @property
-    def _labels(self) -> list[Input]:
-        models = self.reading.models
-        return [models[0].truth, *(rows.prediction for rows in models if "y_pred" in rows.inputs)]
-
-    @property
-    def _dimensions(self) -> list[str]:
-        rounded = ["y_score"] if self.grid else []
-        return [*(str(source.column) for source in self._labels), *rounded, *self.dimensions]
-
-    @property
-    def _checks(self) -> tuple[list[Fault], dict[str, pl.Expr]]:
-        return _checks(tuple(self.reading.models), tuple(self._dimensions))
-
-    @property
-    def faults(self) -> list[Fault]:
-        """The checks on the unchecked cells of all the rows."""
-        return self._checks[0]
-
-    @property
-    def fingerprints(self) -> pl.Expr:
-        """A hash of each unchecked cell. Their sum is the same for all models on the same rows."""
-        rows, keys = self.reading.rows, self.reading.keys
-        # Under `ignore_nulls` the truth in a cell is null where this one model lacks a value.
-        place = pl.struct(pl.lit(0), *keys, *([] if rows.task.ignore_nulls else ["y_true"])).hash()
-        total = pl.col("witness").cast(pl.UInt64, wrap_numerical=True)
-        if rows.weight is None:
-            total = total * pl.lit(2**40 + 1, pl.UInt64) + _COUNT.cast(pl.UInt64)
-        return (place | pl.lit(1, pl.UInt64)) * total  # wraps on purpose
-
-    def _prepared(self, plan: pl.LazyFrame) -> pl.LazyFrame:
-        """The rows, with a column for each dimension and sum."""
-        models, rows = self.reading.models, self.reading.rows
-        columns = {**self.sums, **self.dimensions}
-        if rows.weight:  # under `ignore_nulls`, a missing weight adds 1 to `ignored`
-            wide = rows.weight.wide
-            columns["count"] = wide.fill_null(1) if rows.task.ignore_nulls else wide
-        if self.grid:
-            columns["y_score"] = self.grid.index(rows.score.values)
-        for source in self._labels:
-            if source.dtype.is_float() and not rows.task.order:
-                columns[str(source.column)] = source.bounded.values
-        if rows.task.ignore_nulls:  # a null truth marks a row that lacks any of its values
-            is_complete = pl.all_horizontal(model.is_complete for model in models)
-            columns["y_true"] = pl.when(is_complete).then(columns.get("y_true", "y_true"))
-        return plan.with_columns(**columns) if columns else plan
+    def detached(self) -> "Tally":
+        """The same without the rows, to send to a worker."""
+        detached = object.__new__(Tally)
+        vars(detached).update(vars(self), call=self.call.emptied())
+        return detached
 
     def count(self, source: Source) -> pl.LazyFrame | pl.DataFrame:
-        """The unchecked cells of some of the reading's rows, by the fastest way that is open."""
-        if source.spread:
-            return source.spread(partial(_count_share, self.detached()), self.detached().add)
-        rows, height, (_, evidence) = self.reading.rows, source.height, self._checks
-        plan, by = self._prepared(source.plan), [*self.reading.keys, *self._dimensions]
-        sums = [*self.sums, *(["witness"] if "witness" in rows.inputs else [])]
-        sums += ["count"] if rows.weight else []
-        cells: pl.LazyFrame | pl.DataFrame | None = None
-        if len(by) == len(self._labels) and all(is_number(i.dtype) for i in self._labels):
+        """The unchecked cells of some of the call's rows, by the fastest way that is open."""
+        call, model, dimensions = self.call, self.call.model, list(self._dimensions)
+        if len(self._columns) > 1 and source.height is not None:
+            source = source.held()  # so that an argument such as a shuffle is drawn once
+        job = by_groups.Job(
+            source,
+            call.segment_keys,
+            dimensions,
+            self._merges,
+            self._columns,
+            call.names is not None,
+        )
+        labels = {
+            str(i.column): i.dtype for one in self._readers for i in (one.truth, one.y_pred) if i
+        }
+        is_uniform = self._is_paired or len(self._groups) == 1
+        is_plain = is_uniform and not call.segment_keys and len(dimensions) == len(labels)
+        cells = None
+        if is_plain and all(map(is_number, labels.values())):
             # A lazy plan cannot go back for other labels, so there they must all be faults.
-            is_boolean = all(i.dtype == pl.Boolean for i in self._labels)
-            is_strict = (is_boolean or not rows.can_slip) and counted_cells(rows) is None
-            cells = by_bits.count_bits(
-                plan,
-                self._labels,
-                lambda is_in: {name: _merged(name, is_in) for name in sums},
-                evidence,
-                height,
-                others_are_faults=is_strict,
-            )
-        if cells is None and height is not None and not (sums or evidence):
-            cells = by_array.count_in_array(plan, by, height)
-        if cells is not None:
-            return cells
-        if rows.weight is None:  # `pl.len()` would stop at 2^32
-            plan, sums = plan.with_columns(count=pl.lit(1, pl.Int64)), [*sums, "count"]
-        return plan.group_by(by).agg(*map(_merged, sums), **evidence)
+            is_boolean = all(dtype == pl.Boolean for dtype in labels.values())
+            is_strict = (is_boolean or not model.can_mismatch) and counted_cells(model) is None
+            shared = {column for wanted in self._evidence for column in wanted}
+            cells = by_bits.count_bits(job, labels, shared, others_are_faults=is_strict)
+        if cells is None and is_uniform and not model.weight and len(self._merges) == 1:
+            cells = by_array.count_in_array(job)
+        return by_groups.count_groups(job) if cells is None else cells
 
-    def detached(self) -> "Recipe":
-        """The same without the rows, to send to a worker."""
-        return replace(self, reading=self.reading.holding(pl.DataFrame()))
+    def count_batch(self, batch: pl.DataFrame) -> pl.DataFrame:
+        return collect(self.count(Source.holding(batch)), batch.height)
 
     def add(self, parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
         """The cells of several parts of the rows, as one."""
         if len(parts) == 1:
             return parts[0]
-        by = [*self.reading.keys, *self._dimensions]
-        cells = pl.concat(part.select(parts[0].columns) for part in parts)
-        return cells.group_by(by).agg(_merged(name) for name in cells.columns if name not in by)
+        cells = pl.concat((part.lazy() for part in parts), how="diagonal_relaxed")
+        keys = [key for key in self.call.keys if key != OVERALL]
+        return collect(self._merged(cells, keys, self._merges), sum(map(len, parts)))
 
-    def check(self, counted: pl.LazyFrame | pl.DataFrame) -> Tally:
-        """The Tally of all the rows' cells, which fails if the rows have a fault."""
-        reading, rows, dimensions = self.reading, self.reading.rows, self._dimensions
+    def _merged(
+        self, cells: pl.LazyFrame, keys: Sequence[str], merges: Mapping[str, Merge]
+    ) -> pl.LazyFrame:
+        sums = (merged(pl.col(column), merge) for column, merge in merges.items())
+        return cells.group_by(*keys, *self._dimensions).agg(sums)
+
+    def check(self, counted: pl.LazyFrame | pl.DataFrame) -> Counts:
+        """The Counts of all the rows' cells, which fail if the rows have a fault."""
+        call, model = self.call, self.call.model
         if self.grid:
-            counted = counted.with_columns(self.grid.threshold(pl.col("y_score")))
-        source = reading.source.checked(counted, self.faults)
-        cells, sums, fingerprint = source.plan, ["count", *self.sums], None
-        if "witness" in rows.inputs:
-            fingerprint = cells.select(fingerprint=self.fingerprints.sum())
-        if rows.weight:
-            cells = cells.with_columns(rows.weight.narrow(_COUNT))
-        if (counts := counted_cells(rows)) is not None and self.keeps_ignored:
+            counted = counted.lazy().with_columns(self.grid.threshold(pl.col("y_score")))
+        checked = call.source.checked(counted, self.faults)
+        evidence = {column for wanted in self._evidence for column in wanted}
+        merges = {column: merge for column, merge in self._merges.items() if column not in evidence}
+        cells = checked.plan.drop(evidence) if evidence else checked.plan
+        if model.weight:
+            cells = cells.with_columns(model.weight.narrow(_COUNT))
+        if (is_counted := counted_cells(model)) is not None and call.shows_ignored:
             cells = cells.filter(_COUNT > 0).with_columns(
-                *(pl.when(counts).then(name).alias(name) for name in dimensions),
-                *(pl.when(counts).then(name).alias(name) for name in self.sums),
-                count=_COUNT * counts,
-                ignored=_COUNT * ~counts,
+                *(
+                    pl.when(is_counted).then(name).alias(name)
+                    for name in (*self._dimensions, *merges)
+                    if name != "count"
+                ),
+                count=_COUNT * is_counted,
+                ignored=_COUNT * ~is_counted,
             )
-            sums.append("ignored")
-        elif counts is not None:
-            cells = cells.filter(counts)
-        cells = cells.select(*reading.keys, *dimensions, *sums)
-        return Tally(
-            replace(source, plan=cells), reading.keys, dimensions, sums, reading.models, fingerprint
+            merges["ignored"] = "sum"
+        elif is_counted is not None:
+            cells = cells.filter(is_counted)
+        cells = self._with_all_keys(cells, merges)
+        sums = list(dict.fromkeys([*self.sums, *self._of_rows]))
+        cells = self.in_one_form(cells)
+        if unseen.UNSEEN_AT_MOST in sums:
+            cells = with_unseen_weights(cells, call.keys, call)
+        return Counts(call, cells, sums, checked.height)
+
+    def _with_all_keys(self, cells: pl.LazyFrame, merges: Mapping[str, Merge]) -> pl.LazyFrame:
+        """Add the overall cells. All rows together have a result even if there are none."""
+        call = self.call
+        if not call.overall and (call.segment_keys or call.names is None):
+            return cells
+        model_key = [MODEL] if call.names is not None else []
+        empty = pl.LazyFrame(
+            {MODEL: range(len(call.models) if model_key else 1)}, {MODEL: pl.UInt32}
         )
+        empty = empty.with_columns(count=pl.lit(0, pl.Int64)).select(*model_key, "count")
+        if not call.overall:
+            return pl.concat([cells, empty], how="diagonal_relaxed", parallel=False)
+        overall = (self._merged(cells, model_key, merges), empty)
+        parts = [part.with_columns(**call.overall_keys) for part in overall]
+        segments = cells.with_columns(pl.lit(False).alias(OVERALL))
+        return pl.concat([segments, *parts], how="diagonal_relaxed", parallel=False)
 
-    def tally(self) -> Tally:
-        return self.check(self.count(self.reading.source))
+    def in_one_form(self, cells: pl.LazyFrame) -> pl.LazyFrame:
+        """Add what the labels mean, so that nothing later depends on a model's dtypes."""
+        call, readers = self.call, self._readers
+        columns: dict[str, pl.Expr] = {}
+
+        def add(column: str, build: Callable[[Model], pl.Expr]) -> None:
+            if self._is_paired:
+                columns.update({paired(column, n): build(one) for n, one in enumerate(readers)})
+            else:
+                reader_of = {
+                    numbers[0]: r for numbers, r in zip(self._groups, readers, strict=True)
+                }
+                columns[column] = call.by_model(lambda number: build(reader_of[number]))
+
+        if call.is_binary:
+            columns["is_positive"] = readers[0].is_positive
+            if call.names is not None and call.task.scored:
+                columns["is_positive"] = pl.col("y_true") == name_of_model(call.names)
+            add("is_flagged", lambda model: model.is_flagged)
+        if len(readers) > 1 and not call.is_binary:
+            add("y_pred", lambda model: model.prediction.cast(call.labelling.dtype).values)
+        for each in self.sums:
+            if each.reads == {"rank_error"}:
+                add(each.column, partial(_of_cell, each))
+        return cells.with_columns(**columns) if columns else cells
 
 
-def _count_share(recipe: Recipe, share: pl.LazyFrame) -> pl.DataFrame:
-    return collect(recipe.count(Source(share, None, is_lazy=False)), None)
+def _of_cell(of: Sum, model: Model) -> pl.Expr:
+    return model.value_of(of) * _COUNT
 
 
-def tally_each(models: Models, recipe: Callable[[Reading], Recipe] = Recipe) -> list[Tally]:
-    """A Tally for each model, all of the same rows."""
-    return of_same_rows([recipe(reading).tally() for reading in models.read_apart()])
+def _count_share(tally: Tally, share: pl.LazyFrame) -> pl.DataFrame:
+    return collect(tally.count(Source(share, None)), None)
 
 
-def of_same_rows(tallies: list[Tally]) -> list[Tally]:
-    """The same tallies, which fail if their reads of one source saw different rows."""
-    fingerprints = [tally.fingerprint for tally in tallies if tally.fingerprint is not None]
-    if not fingerprints:
-        return tallies
-    first, *others = tallies
-    changed = Fault(pl.col("fingerprint").n_unique() > 1, SOURCE_CHANGED)
-    proof = first.source.checked(pl.concat(fingerprints), [changed]).plan.head(1)
-    return [first.with_cells(join_segments(first.cells, proof, []).drop("fingerprint")), *others]
-
-
-def height_of(tallies: Collection[Tally]) -> int:
-    """How many cells there are, as far as that is known."""
-    return sum(tally.source.height or 0 for tally in tallies)
+def with_unseen_weights(cells: pl.LazyFrame, keys: Keys, call: Call) -> pl.LazyFrame:
+    truth, prediction = pl.col("is_positive"), pl.col("is_flagged")
+    if not call.is_binary:
+        truth, prediction = (pl.col(n).cast(call.labelling.dtype) for n in ("y_true", "y_pred"))
+    has_scores = call.model.y_score is not None
+    perfect = unseen.is_perfect(truth, truth == prediction, has_scores=has_scores)
+    return unseen.with_unseen_weights(cells, keys, perfect)

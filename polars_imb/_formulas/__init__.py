@@ -1,5 +1,5 @@
-"""Every metric's formula, once. Importing a module of formulas registers them."""
+"""Every metric's formula, once, with its sums and parameters. Importing them registers them."""
 
-from polars_imb._formulas import all_classes, one_class, order, probabilities
+from polars_imb._formulas import all_classes, curves, one_class, probabilities
 
-__all__ = ["all_classes", "one_class", "order", "probabilities"]
+__all__ = ["all_classes", "curves", "one_class", "probabilities"]

@@ -1,13 +1,13 @@
-"""The parameters of formulas, and the values that each may take."""
+"""How a formula declares a parameter, the rules that it may choose from, and a call's conventions.
+
+A parameter is a keyword argument, as in `beta: Annotated[float, Parameter(text, rule)] = 1`.
+"""
 
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
 from itertools import pairwise
 from numbers import Integral, Real
-from typing import Any, NamedTuple, TypeAlias
-
-from polars_imb._inputs.weights import WeightKind
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 MAX_LEVEL = 0.9999
 MAX_BINS = 10_000
@@ -16,6 +16,34 @@ DEFAULT_EDGES = (0.0, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, *(n / 10 for n in r
 
 #: The edges of the bins, or how many bins of equal count.
 Bins: TypeAlias = int | Iterable[float] | None
+WeightKind: TypeAlias = Literal["frequency", "sampling"]
+#: Takes an argument's name and value. It gives the value in a plain type that hashes, or raises.
+Rule: TypeAlias = Callable[[str, Any], Any]
+
+
+class Parameter(NamedTuple):
+    #: What `help` says of it.
+    text: str
+    rule: Rule
+
+
+def number(allows: Callable[[float], bool], description: str) -> Rule:
+    def rule(name: str, value: Any) -> float:
+        if not (isinstance(value, Real) and allows(float(value))):
+            raise ValueError(f"{name} must be {description}; got {value!r}")
+        return int(value) if isinstance(value, Integral) else float(value)
+
+    return rule
+
+
+not_negative = number(lambda value: 0 <= value < math.inf, "a finite number, 0 or more")
+rate = number(lambda value: 0 <= value <= 1, "a number from 0 to 1")
+
+
+def boolean(name: str, value: Any) -> bool:
+    if value not in (True, False):
+        raise TypeError(f"{name} must be True or False; got {value!r}")
+    return bool(value)
 
 
 class Share(float):
@@ -27,54 +55,18 @@ class Share(float):
     __hash__ = float.__hash__
 
 
-class _Rule(NamedTuple):
-    allows: Callable[[float], bool]
-    description: str
-
-
-_NOT_NEGATIVE = _Rule(lambda value: 0 <= value < math.inf, "a finite number, 0 or more")
-_RATE = _Rule(lambda value: 0 <= value <= 1, "a number from 0 to 1")
-_RULES = {
-    "alpha": _NOT_NEGATIVE,
-    "beta": _NOT_NEGATIVE,
-    "correction": _NOT_NEGATIVE,
-    "fpr": _RATE,
-    "precision": _RATE,
-    "recall": _RATE,
-    "max_fpr": _Rule(lambda value: 0 < value <= 1, "above 0 and at most 1"),
-    "level": _Rule(
-        lambda value: 0 < value <= MAX_LEVEL, f"above 0 and at most {MAX_LEVEL}, such as 0.95"
-    ),
-}
-
-
-def checked_parameter(name: str, value: Any) -> Any:
-    """The value in plain Python types that can be hashed, if the parameter allows it."""
-    if name == "bins":
-        return checked_bins(value)
-    if name == "k":
-        return checked_top(value, name)
-    if name not in _RULES:
-        if value not in (True, False):
-            raise TypeError(f"{name} must be True or False; got {value!r}")
-        return bool(value)
-    if not (isinstance(value, Real) and _RULES[name].allows(float(value))):
-        raise ValueError(f"{name} must be {_RULES[name].description}; got {value!r}")
-    return int(value) if isinstance(value, Integral) else float(value)
-
-
-def checked_top(value: Any, argument: str) -> int | Share:
+def rows_or_share(name: str, value: Any) -> int | Share:
     if isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 1:
         return int(value)
     if isinstance(value, Real) and not isinstance(value, Integral) and 0 < float(value) <= 1:
         return Share(value)
     raise ValueError(
-        f"{argument} takes an int, 1 or more, for rows, or a float above 0 and at most 1 for a "
+        f"{name} takes an int, 1 or more, for rows, or a float above 0 and at most 1 for a "
         f"share of them; got {value!r}"
     )
 
 
-def checked_bins(bins: Any) -> int | tuple[float, ...]:
+def edges_or_count(name: str, bins: Any) -> int | tuple[float, ...]:
     if bins is None:
         return DEFAULT_EDGES
     if isinstance(bins, Integral) and not isinstance(bins, bool) and 1 <= int(bins) <= MAX_BINS:
@@ -85,26 +77,40 @@ def checked_bins(bins: Any) -> int | tuple[float, ...]:
         if is_sized and (edges[0], edges[-1]) == (0, 1) and all(a < b for a, b in pairwise(edges)):
             return tuple(map(float, edges))
     raise ValueError(
-        f"bins must be a number of bins from 1 to {MAX_BINS:,}, or their edges, rising from 0 "
+        f"{name} must be a number of bins from 1 to {MAX_BINS:,}, or their edges, rising from 0 "
         f"to 1; got {bins!r}"
     )
 
 
-@dataclass(frozen=True)
-class Options:
-    """The arguments of a call that all its formulas share."""
+ALPHA = Parameter("How much the gap between recall and specificity counts.", not_negative)
+BETA = Parameter("How many times as much recall counts as precision.", not_negative)
+CORRECTION = Parameter("What stands in for a recall of 0.", not_negative)
+LEVEL = Parameter(
+    "How often the bounds should hold the true value.",
+    number(lambda value: 0 < value <= MAX_LEVEL, f"above 0 and at most {MAX_LEVEL}, such as 0.95"),
+)
+#: The arguments of frame functions that set a parameter. They reach only the formulas that
+#: declare that very parameter, and never another one of the same name.
+_ARGUMENTS = {"alpha": ALPHA, "beta": BETA, "correction": CORRECTION, "level": LEVEL}
 
-    alpha: float = 0.1
-    beta: float = 1
-    correction: float = 0
-    zero_division: float | None = None
-    level: float = 0.95
+
+class Conventions(NamedTuple):
+    """What a call settles for all its formulas."""
+
+    arguments: tuple[tuple[Parameter, float], ...] = ()
+    zero_division: int | None = None
     weight_kind: WeightKind | None = None
     #: In a search, a ratio with nothing below the line is infinite. Everywhere else it is null.
     keeps_infinity: bool = False
+    #: How many chances a search gives a bound to pass by luck.
+    tries: int = 1
 
-    def __post_init__(self) -> None:
-        for name in ("alpha", "beta", "correction", "level"):
-            checked_parameter(name, getattr(self, name))
-        if self.zero_division not in (None, 0, 1):
-            raise ValueError(f"zero_division must be None, 0 or 1; got {self.zero_division!r}")
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> "Conventions":
+        """From those of a function's arguments that bear on formulas."""
+        zero_division = arguments.get("zero_division")
+        if zero_division not in (None, 0, 1):
+            raise ValueError(f"zero_division must be None, 0 or 1; got {zero_division!r}")
+        given = ((p, p.rule(n, arguments[n])) for n, p in _ARGUMENTS.items() if n in arguments)
+        zero_division = None if zero_division is None else int(zero_division)
+        return cls(tuple(given), zero_division, arguments.get("weight_kind"))

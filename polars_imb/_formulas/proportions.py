@@ -2,49 +2,52 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
 import polars as pl
 
+from polars_imb._formulas.binomial import SIDES, Side, Trials, normal_quantile
 from polars_imb._formulas.metric import METRICS, Metric, Proportion
-from polars_imb._formulas.tables import Counts, Table
-from polars_imb._formulas.wilson import Side, proportion_bound
+from polars_imb._formulas.parameters import LEVEL
+from polars_imb._formulas.sums import Quadrant
+from polars_imb._formulas.views import Classes, Quadrants
 
 
 def proportion(
     name: str,
-    hits: str,
-    misses: str,
+    hits: list[Quadrant],
+    misses: list[Quadrant],
     *,
     kind: Literal["class", "table"] = "class",
-    owed: str | None = None,
+    missed: Quadrant | None = None,
     **facts: Any,
-) -> Callable[[Counts | Table], pl.Expr]:
+) -> Callable[[Quadrants | Classes], pl.Expr]:
     """Register hits / (hits + misses), and `{name}_lower` and `{name}_upper`.
 
-    `hits` and `misses` are sums of quadrants, such as "tp + fn". `owed` is as in `Counts.ratio`.
+    `missed` is as in `Quadrants.ratio`.
     """
-    parts = Proportion(tuple(hits.split(" + ")), tuple(misses.split(" + ")))
 
-    def formula(counts: Counts | Table) -> pl.Expr:
-        part, whole = parts.hits, parts.hits + parts.misses
-        if isinstance(counts, Table):
-            sums = counts.sum(lambda c: c.total(*part)), counts.sum(lambda c: c.total(*whole))
-            return counts.counts.ratio(*sums)
-        unmet = None if owed is None else counts.get(owed)
-        return counts.ratio(counts.total(*part), counts.total(*whole), owed=unmet)
+    def formula(view: Quadrants | Classes) -> pl.Expr:
+        if isinstance(view, Classes):
+            whole = view.sum(lambda c: c.count(*hits, *misses))
+            return view.each.ratio(view.sum(lambda c: c.count(*hits)), whole)
+        unmet = None if missed is None else view.count(missed)
+        return view.ratio(view.count(*hits), view.count(*hits, *misses), missed=unmet)
 
-    METRICS[name] = metric = Metric(name, kind, formula, proportion=parts, **facts)
-    for side in get_args(Side):
+    parts = Proportion(tuple(hits), tuple(misses))
+    METRICS[name] = metric = Metric(name, kind, formula, range=(0, 1), proportion=parts, **facts)
+    for side in SIDES:
         METRICS[f"{name}_{side}"] = _bound(metric, parts, side)
     return formula
 
 
 def _bound(metric: Metric, parts: Proportion, side: Side) -> Metric:
-    def formula(counts: Counts | Table, *, level: float = 0.95) -> pl.Expr:
-        return proportion_bound(counts, parts, side, level)
+    def formula(view: Quadrants | Classes, *, level: Annotated[float, LEVEL] = 0.95) -> pl.Expr:
+        tries = (view.each if isinstance(view, Classes) else view).conventions.tries
+        z = normal_quantile(1 - (1 - level) / tries)
+        return Trials.of(view, parts).bound(side, z, is_exact=tries > 1)
 
     name = f"{metric.name}_{side}"
     return replace(
-        metric, name=name, formula=formula, proportion=None, is_bound=True, also_called=()
+        metric, name=name, formula=formula, proportion=None, bound_of=parts, also_called=()
     )

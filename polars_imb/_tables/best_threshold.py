@@ -1,23 +1,18 @@
 """The best threshold of each segment."""
 
 from collections.abc import Iterable
+from functools import partial
 
 import polars as pl
 
-from polars_imb._formulas.parameters import Options
-from polars_imb._formulas.selection import Metrics
-from polars_imb._inputs.columns import Column, Columns, Frame, Label
-from polars_imb._inputs.models import Reading
-from polars_imb._inputs.query import Query
-from polars_imb._inputs.weights import WeightKind
-from polars_imb._measures.deferred import Result, when_collected
-from polars_imb._measures.search import Search
-from polars_imb._measures.thresholds import (
-    counts_at,
-    counts_at_positives,
-    score_models,
-    select_metrics,
-)
+from polars_imb._call.columns import Column, Columns, Frame, Label
+from polars_imb._call.driver import run
+from polars_imb._call.selection import Metrics
+from polars_imb._counts.bins import to_thresholds
+from polars_imb._counts.ways import count_at_positives, count_at_thresholds
+from polars_imb._evaluation.search import Search
+from polars_imb._formulas.parameters import WeightKind
+from polars_imb._tables.sweep import sweeping
 
 
 def best_threshold(
@@ -79,19 +74,12 @@ def best_threshold(
     │ 0.6       ┆ 3   ┆ 1   ┆ 0   ┆ 2   ┆ 1.0    ┆ 0.75      │
     └───────────┴─────┴─────┴─────┴─────┴────────┴───────────┘
     """
-    query = Query.of(frame, group_by, overall)
-    options = Options(
-        alpha, beta, zero_division=zero_division, level=level, weight_kind=weight_kind
-    )
-    selection = select_metrics(query, metrics, options, weight, amount)
-    models = score_models(query, y_true, y_score, positive, labels, ignore_nulls, weight, amount)
-    search = Search.of(models, selection, maximize, minimize, where)
-
-    def at_positives(reading: Reading) -> Result:
-        counts, height = counts_at_positives(reading, search.everything, query.groupings)
-        return Result(search.each_model(counts, search.best_rows), height)
-
+    thresholds = None if thresholds is None else to_thresholds(thresholds)
+    arguments = locals()
+    call = sweeping(arguments)
+    search = Search.of(call, arguments)
     if thresholds is None and search.is_at_a_positive:
-        return when_collected(query, models.read_together(), at_positives)
-    counts, height = counts_at(models, search.everything, thresholds)
-    return query.finish(search.each_model(counts, search.best_rows), height)
+        at_positives = partial(count_at_positives, terms=search.terms)
+        return run(frame, call, at_positives, search.best_rows, is_native=False)
+    at_thresholds = partial(count_at_thresholds, terms=search.terms, thresholds=thresholds)
+    return run(frame, call, at_thresholds, search.best_rows)

@@ -6,30 +6,30 @@ from functools import partial
 
 import polars as pl
 
+from polars_imb._call.call import Call
+from polars_imb._call.columns import Column, Columns, Frame, Label
+from polars_imb._call.driver import run
+from polars_imb._call.segments import in_every_segment, join_segments, within
+from polars_imb._call.selection import Selection
 from polars_imb._counts.bins import Grid
-from polars_imb._counts.by_batches import tally_in_batches
-from polars_imb._counts.classes import binary_counts
-from polars_imb._counts.sums import row_sums
-from polars_imb._counts.tally import Recipe, Tally, height_of, tally_each
-from polars_imb._formulas.metric import METRICS
-from polars_imb._formulas.parameters import Bins, Options, checked_bins
-from polars_imb._formulas.selection import over_columns, sums_read
-from polars_imb._inputs.columns import Column, Columns, Frame, Label
-from polars_imb._inputs.models import Models, Reading
-from polars_imb._inputs.query import Keys, Query, in_order, join_segments, per_segment, within
-from polars_imb._inputs.task import Task
-from polars_imb._inputs.weights import WeightKind, check_weight_kind
-from polars_imb._measures.deferred import Result, each_model
-from polars_imb._measures.probabilities import START, in_bins_between, in_bins_of_equal_count
+from polars_imb._counts.classes import term_sums
+from polars_imb._counts.counts import Counts
+from polars_imb._counts.tally import Tally
+from polars_imb._counts.ways import count_in_equal_bins
+from polars_imb._evaluation.values import in_bins_between
+from polars_imb._formulas.metric import LABEL_KINDS, SCORE_KINDS, sums_of
+from polars_imb._formulas.parameters import Bins, WeightKind, edges_or_count
+from polars_imb._formulas.unseen import LOWEST_SCORE
 
-#: A bin's share of positives is its prevalence, which has bounds as every proportion does.
-_FROM_COUNTS = {
+#: Each column's metric. A bin's share of positives is its prevalence, which has bounds.
+_METRICS = {
+    "count": "count",
     "positives": "positives",
+    "predicted": "mean_score",
     "observed": "prevalence",
     "lower": "prevalence_lower",
     "upper": "prevalence_upper",
 }
-_COLUMNS = ("start", "end", "count", "positives", "predicted", "observed", "lower", "upper")
 
 
 def calibration(
@@ -85,73 +85,42 @@ def calibration(
     │ 0.5   ┆ 1.0 ┆ 2     ┆ 1         ┆ 0.7       ┆ 0.5      │
     └───────┴─────┴───────┴───────────┴───────────┴──────────┘
     """
-    query, edges = Query.of(frame, group_by, overall), checked_bins(bins)
-    check_weight_kind(weight, weight_kind, is_needed=True)
-    options: Options = Options(level=level, weight_kind=weight_kind)
-    sums = ["score", *sums_read(METRICS[name].given(options) for name in _FROM_COUNTS.values())]
-    task = Task.of(["probability"], positive=positive, labels=labels, ignore_nulls=ignore_nulls)
-    models = Models.of_scores(query, task, y_score, y_true=y_true, weight=weight)
+    arguments, edges = dict(locals()), edges_or_count("bins", bins)
+
+    def select(nothing: Selection) -> Selection:
+        return nothing.allowing(LABEL_KINDS + SCORE_KINDS).with_metrics(list(_METRICS.values()))
+
+    call = Call.of(arguments, ["y_score"], select, role="y_score", kinds=["probability"])
+    sums = sums_of(call.selection.terms)
+
+    def in_bins(call: Call) -> Counts:
+        if isinstance(edges, int):
+            return count_in_equal_bins(call, edges, [*sums, LOWEST_SCORE])
+        counts = Tally(call, sums, grid=Grid.of_edges(edges)).counts()
+        return replace(counts, cells=in_bins_between(counts.cells, edges))
+
+    return run(frame, call, in_bins, partial(_by_bin, edges=edges), is_native=not call.task.scored)
+
+
+def _by_bin(counts: Counts, *, edges: int | tuple[float, ...]) -> pl.LazyFrame:
+    keys, selection, number = counts.call.keys, counts.call.selection, pl.col("bin")
+    place, lowest = [*keys, "bin"], LOWEST_SCORE.term("all")
+    terms = [*selection.terms, *[lowest] * isinstance(edges, int)]
+    values = {name: selection.metrics[metric].expr for name, metric in _METRICS.items()}
+    filled = term_sums(counts.cells, place, terms).with_columns(**values)
+    bins = pl.DataFrame({"bin": range(edges if isinstance(edges, int) else len(edges) - 1)})
+    table = join_segments(in_every_segment(counts.cells, keys, bins), filled, place)
     if isinstance(edges, int):
-
-        def of_equal_count(reading: Reading) -> list[Result]:
-            tables = (
-                partial(_of_equal_count, one, edges, sums, options) for one in reading.held().each()
-            )
-            return [Result(query.each_grouping(table), 0) for table in tables]
-
-        return each_model(query, models, of_equal_count)
-
-    def recipe(reading: Reading) -> Recipe:
-        rows = reading.rows
-        return Recipe(reading, row_sums(rows, sums), grid=Grid.of_edges(rows.score, edges))
-
-    def tabulate(tally: Tally) -> Result:
-        return Result(
-            query.each_grouping(partial(_between, tally, edges, options)), tally.source.height
+        # A tie that spans several bins leaves all but the last empty, ending where they start.
+        start = (
+            pl.when(number == 0)
+            .then(0.0)
+            .otherwise(pl.col(lowest.column).backward_fill().fill_null(1.0))
         )
-
-    if isinstance(y_score, Mapping):
-        return each_model(query, models, lambda r: list(map(tabulate, tally_in_batches(r, recipe))))
-    tallies = tally_each(models, recipe)
-    tables = [tabulate(tally).plan for tally in tallies]
-    return query.finish(query.stack(models.names, tables), height_of(tallies))
-
-
-def _between(tally: Tally, edges: tuple[float, ...], options: Options, keys: Keys) -> pl.LazyFrame:
-    table = _every_bin(in_bins_between(tally.roll_up(keys), edges), len(edges) - 1, options)
-    edge = pl.lit(pl.Series(edges))
-    ends = {"start": edge.gather("bin"), "end": edge.gather(pl.col("bin") + 1)}
-    return table.with_columns(**ends).select(*keys, *_COLUMNS)
-
-
-def _of_equal_count(
-    reading: Reading, bins: int, sums: list[str], options: Options, keys: Keys
-) -> pl.LazyFrame:
-    table = _every_bin(in_bins_of_equal_count(reading, keys, bins, sums), bins, options)
-    # A tie that spans several bins leaves all but the last of them empty, ending where they start.
-    start = (
-        pl.when(pl.col("bin") == 0)
-        .then(0.0)
-        .otherwise(pl.col(START).backward_fill().fill_null(1.0))
-    )
-    table = table.with_columns(start=within(start, keys))
-    end = within(pl.col("start").shift(-1, fill_value=1.0), keys)
-    return table.with_columns(end=end).select(*keys, *_COLUMNS)
-
-
-def _every_bin(tally: Tally, bins: int, options: Options) -> pl.LazyFrame:
-    """The keys, `bin` and the values of every bin, from a tally with a column `bin`."""
-    keys, place = tally.keys, [*tally.keys, "bin"]
-    facts = [pl.col(START).min()] if START in tally.sums else []
-    predicted = METRICS["mean_score"].value(pl.col)
-    sums = per_segment(tally.cells, place, pl.col("count").sum(), *facts, predicted=predicted)
-    values = (
-        over_columns(METRICS[metric].given(options), name) for name, metric in _FROM_COUNTS.items()
-    )
-    shares = binary_counts(replace(tally, keys=place)).select(*place, *values)
-    every = pl.LazyFrame({"bin": range(bins)})
-    if keys:
-        segments = in_order(tally.cells.select(keys).unique(), keys)
-        every = segments.join(every, how="cross", maintain_order="left_right")
-    table = join_segments(join_segments(every, sums, place), shares, place)
-    return table.with_columns(pl.col("count", "positives").fill_null(0))
+        table = table.with_columns(start=within(start, keys))
+        table = table.with_columns(end=within(pl.col("start").shift(-1, fill_value=1.0), keys))
+    else:
+        edge = pl.lit(pl.Series(edges))
+        table = table.with_columns(start=edge.gather(number), end=edge.gather(number + 1))
+    table = table.with_columns(pl.col("count", "positives").fill_null(0))
+    return table.select(*keys, "start", "end", *_METRICS)

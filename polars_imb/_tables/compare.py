@@ -4,20 +4,13 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from polars_imb._formulas.parameters import Options
-from polars_imb._formulas.selection import Metrics, Selection, amount_metrics
-from polars_imb._inference.estimates import estimate, tabulate
-from polars_imb._inference.sample import take_paired_sample
-from polars_imb._inference.study import KINDS, Method, Study
-from polars_imb._inputs.columns import Column, Columns, Label, to_expr
-from polars_imb._inputs.query import Keys, Query
-from polars_imb._inputs.task import Average
-from polars_imb._inputs.thresholds import ThresholdLike
-from polars_imb._inputs.weights import WeightKind
-from polars_imb._measures.models import models_for
-from polars_imb._tables.summary import DEFAULT_METRICS
-
-_COLUMNS = ("a", "b", "difference", "lower", "upper", "p_value")
+from polars_imb._call.columns import Column, Columns, Label
+from polars_imb._call.selection import Metrics
+from polars_imb._call.task import Average
+from polars_imb._call.thresholds import ThresholdLike
+from polars_imb._formulas.parameters import WeightKind
+from polars_imb._stats.method import MethodName
+from polars_imb._tables.intervals import bounds_table
 
 
 def compare(
@@ -44,7 +37,7 @@ def compare(
     order: Iterable[Label] | None = None,
     zero_division: float | None = None,
     level: float = 0.95,
-    method: Method | None = None,
+    method: MethodName | None = None,
     seed: int = 0,
     draws: int | None = None,
 ) -> pl.DataFrame:
@@ -89,32 +82,12 @@ def compare(
     │ 1.0 ┆ 0.5 ┆ 0.5        ┆ true    │
     └─────┴─────┴────────────┴─────────┘
     """
-    query = Query.at_once(frame, group_by, overall)
-    query.reserve(("metric", *_COLUMNS))
-    options = Options(alpha, beta, correction, zero_division, level, weight_kind)
-    selection = Selection.of(query, options, KINDS, weight=weight, amount=amount).with_metrics(
-        [*DEFAULT_METRICS, *amount_metrics(amount)] if metrics is None else metrics
+    arguments = dict(locals())
+    if isinstance(a, list | tuple) or isinstance(b, list | tuple):
+        raise TypeError(
+            "compare takes one model as a and one as b; call it for each pair, or give intervals "
+            "the list of models"
+        )
+    return bounds_table(
+        arguments, ["a", "b"], ("a", "b", "difference", "lower", "upper", "p_value")
     )
-    study = Study.of(selection, average, cluster=cluster, method=method, seed=seed, draws=draws)
-    models = models_for(
-        selection,
-        query,
-        {"a": to_expr(a, "a"), "b": to_expr(b, "b")},
-        y_true=y_true,
-        threshold=threshold,
-        weight=weight,
-        amount=amount,
-        cluster=cluster,
-        positive=positive,
-        average=average,
-        labels=labels,
-        order=order,
-        ignore_nulls=ignore_nulls,
-    )
-    sample = take_paired_sample(models, study)
-
-    def compared(keys: Keys) -> pl.LazyFrame:
-        found = estimate(sample, keys, study).rename({"estimate": "difference"})
-        return tabulate(sample, keys, study, found, *_COLUMNS)
-
-    return query.finish(query.each_grouping(compared), 0)

@@ -1,16 +1,20 @@
 """The confusion counts themselves."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Literal
 
 import polars as pl
 
+from polars_imb._call.call import Call
+from polars_imb._call.columns import Column, Columns, Frame, Label
+from polars_imb._call.driver import run
+from polars_imb._call.segments import in_order, within
 from polars_imb._counts.classes import with_empty_cells
-from polars_imb._counts.tally import Tally, height_of, tally_each
-from polars_imb._inputs.columns import Column, Columns, Frame, Label
-from polars_imb._inputs.models import Models
-from polars_imb._inputs.query import Query, in_order, within
-from polars_imb._inputs.task import Task
+from polars_imb._counts.counts import Counts
+from polars_imb._counts.ways import (
+    count,
+)
 
 _SHARED_WITH = {"true": ["y_true"], "pred": ["y_pred"], "all": []}
 
@@ -69,24 +73,23 @@ def confusion(
     │ 1      ┆ 1      ┆ 1     ┆ 0.5   │
     └────────┴────────┴───────┴───────┘
     """
+    call = Call.of(locals(), ["y_pred"], role="y_pred", shows=["classes"])
     if normalize is not None and normalize not in _SHARED_WITH:
         raise ValueError(f"normalize must be 'true', 'pred', 'all' or None; got {normalize!r}")
-    query = Query.of(frame, group_by)
-    task = Task.of(labels=labels, ignore_nulls=ignore_nulls, shows_classes=True)
-    models = Models.of(query, task, "y_pred", {"y_pred": y_pred}, y_true=y_true, weight=weight)
-    tallies = tally_each(models)
-    tables = [_cells_in_order(tally, normalize) for tally in tallies]
-    return query.finish(query.stack(models.names, tables), height_of(tallies))
+    return run(frame, call, count, partial(_cells_in_order, normalize=normalize))
 
 
-def _cells_in_order(tally: Tally, normalize: str | None) -> pl.LazyFrame:
-    cells, keys, labelling, count = tally.cells, tally.keys, tally.rows.labelling, pl.col("count")
-    if labelling.task.labels:
-        listed = labelling.series(labelling.task.labels)
+def _cells_in_order(counts: Counts, *, normalize: str | None) -> pl.LazyFrame:
+    call, cells, size = counts.call, counts.cells, pl.col("count")
+    place = [*call.keys, "y_true", "y_pred"]
+    if call.task.labels:
+        listed = call.labelling.series(call.task.labels)
         pairs = listed.to_frame("y_true").join(listed.to_frame("y_pred"), how="cross")
-        cells = with_empty_cells(tally, pairs).group_by(*keys, *tally.dimensions).agg(count.sum())
+        cells = with_empty_cells(cells, call.keys, pairs).group_by(place).agg(size.sum())
+    cells = cells.select(*place, "count")
+    if call.names is not None:
+        cells = cells.drop_nulls("y_true")
     if normalize:
-        whole = within(count.sum(), [*keys, *_SHARED_WITH[normalize]])
-        cells = cells.with_columns(share=pl.when(whole > 0).then(count / whole))
-    labels = (pl.col(name).cast(labelling.dtype) for name in tally.dimensions)
-    return in_order(cells, keys, *(key for label in labels for key in labelling.sort_keys(label)))
+        whole = within(size.sum(), [*call.keys, *_SHARED_WITH[normalize]])
+        cells = cells.with_columns(share=pl.when(whole > 0).then(size / whole))
+    return in_order(cells, call.keys, *call.label_order("y_true"), *call.label_order("y_pred"))

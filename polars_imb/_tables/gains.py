@@ -6,20 +6,23 @@ from numbers import Integral
 
 import polars as pl
 
-from polars_imb._counts.by_sorting import checked_rows, sorted_curve
-from polars_imb._counts.curve import Curve
+from polars_imb._call.call import Call
+from polars_imb._call.columns import Column, Columns, Frame, Label
+from polars_imb._call.driver import run
+from polars_imb._call.segments import in_order
+from polars_imb._call.selection import Metrics, Selection
+from polars_imb._counts.by_sorting import count_sorted
+from polars_imb._counts.counts import Counts
+from polars_imb._counts.curve import previous, running, with_terms
+from polars_imb._evaluation.search import FIXED
 from polars_imb._formulas import one_class
-from polars_imb._formulas.order import gained, part_up_to, top_size
-from polars_imb._formulas.parameters import Options, checked_top
-from polars_imb._formulas.selection import Metrics, Selection, amount_metrics, sums_read
-from polars_imb._formulas.tables import Counts
-from polars_imb._inputs.columns import Column, Columns, Frame, Label
-from polars_imb._inputs.models import Models, Reading
-from polars_imb._inputs.query import Keys, Query, within
-from polars_imb._inputs.task import BINARY_KINDS, Task
-from polars_imb._inputs.weights import WeightKind
-from polars_imb._measures.deferred import Result, each_model
-from polars_imb._measures.thresholds import FIXED
+from polars_imb._formulas.metric import (
+    BINARY_KINDS,
+)
+from polars_imb._formulas.parameters import WeightKind, rows_or_share
+from polars_imb._formulas.steps import part_up_to, top_size
+from polars_imb._formulas.sums import COUNT, QUADRANTS
+from polars_imb._formulas.views import Quadrants
 
 DECILES = tuple(n / 10 for n in range(1, 11))
 DEFAULT_METRICS = ("precision", "recall", "lift", "band_precision")
@@ -83,32 +86,28 @@ def gains(
     │ 4   ┆ 0.4       ┆ 2.0 ┆ 2.0 ┆ 1.0 ┆ 1.0 ┆ 0.5       ┆ 0.25           │
     └─────┴───────────┴─────┴─────┴─────┴─────┴───────────┴────────────────┘
     """
-    query, cuts = Query.of(frame, group_by, overall), _to_cuts(DECILES if top is None else top)
-    query.reserve(["top", *FIXED])
-    if metrics is None:
-        metrics = [*DEFAULT_METRICS, *amount_metrics(amount)]
-    given = {"top": cuts.dtype, "threshold": pl.Float64(), "band_precision": pl.Float64()}
-    options = Options(level=level, weight_kind=weight_kind)
-    selection = Selection.of(
-        query, options, BINARY_KINDS, given=given, weight=weight, amount=amount
-    )
-    selection = selection.with_metrics(metrics, fixed=("top", *FIXED))
-    task = Task.of(positive=positive, labels=labels, ignore_nulls=ignore_nulls)
-    models = Models.of_scores(query, task, y_score, y_true=y_true, weight=weight, amount=amount)
+    arguments = locals()
+    cuts, fixed = _to_cuts(DECILES if top is None else top), ("top", *FIXED)
 
-    def tabulate(reading: Reading) -> list[Result]:
-        return [
-            Result(query.each_grouping(partial(_at_cuts, one, selection, cuts)), one.source.height)
-            for one in checked_rows(reading).each()
-        ]
+    def select(nothing: Selection) -> Selection:
+        given = {"top": cuts.dtype, "threshold": pl.Float64(), "band_precision": pl.Float64()}
+        return nothing.allowing(BINARY_KINDS, **given).with_metrics(
+            metrics, DEFAULT_METRICS, fixed=fixed
+        )
 
-    return each_model(query, models, tabulate)
+    def scores_at_cuts(scores: pl.Expr) -> pl.Expr:
+        sizes = top_size(pl.lit(cuts), scores.len(), is_share=cuts.dtype.is_float())
+        return scores.gather(sizes.ceil().cast(pl.Int64) - 1, null_on_oob=True).drop_nulls()
+
+    call = Call.of(arguments, ["y_score"], select, role="y_score", reserves=fixed)
+    at_cuts = partial(count_sorted, terms=call.selection.terms, pick=scores_at_cuts)
+    return run(frame, call, at_cuts, partial(_at_cuts, cuts=cuts), is_native=not call.task.scored)
 
 
 def _to_cuts(top: Iterable[float]) -> pl.Series:
     if isinstance(top, str) or not isinstance(top, Iterable):
         raise TypeError(f"top must be a list, such as [50, 100] or [0.01, 0.1]; got {top!r}")
-    cuts = [checked_top(value, "top") for value in top]
+    cuts = [rows_or_share("top", value) for value in top]
     if len({isinstance(cut, Integral) for cut in cuts}) != 1:
         raise ValueError(
             f"top must be all ints (rows) or all floats (shares), at least one; got {cuts}"
@@ -116,31 +115,24 @@ def _to_cuts(top: Iterable[float]) -> pl.Series:
     return pl.Series("top", cuts).unique().sort()
 
 
-def _at_cuts(reading: Reading, selection: Selection, cuts: pl.Series, keys: Keys) -> pl.LazyFrame:
-    is_share = cuts.dtype.is_float()
-
-    def scores_at_cuts(scores: pl.Expr) -> pl.Expr:
-        places = top_size(pl.lit(cuts), scores.len(), is_share=is_share).ceil().cast(pl.Int64) - 1
-        return scores.gather(places, null_on_oob=True).drop_nulls()
-
-    curve = sorted_curve(reading, keys, sums_read(selection.metrics.values()), scores_at_cuts)
-    counts = _interpolated(curve, cuts)
-    band = one_class.precision(Counts(lambda name: gained(pl.col(name)), Options()))
-    return selection.per_row(
-        counts.with_columns(band_precision=within(band, keys)), keys, "top", *FIXED
-    )
+def _at_cuts(counts: Counts, *, cuts: pl.Series) -> pl.LazyFrame:
+    keys, selection = counts.call.keys, counts.call.selection
+    table = with_terms(in_order(_interpolated(counts, cuts), keys), counts, selection.terms)
+    band = one_class.precision(Quadrants(lambda name: pl.col(name) - previous(name, keys)))
+    return selection.per_row(table.with_columns(band_precision=band), keys, "top", *FIXED)
 
 
-def _interpolated(curve: Curve, cuts: pl.Series) -> pl.LazyFrame:
+def _interpolated(counts: Counts, cuts: pl.Series) -> pl.LazyFrame:
     """The counts at each cut, which lies on the straight line between two points of the curve."""
-    keys, flagged = curve.keys, pl.col("flagged")
+    keys, flagged = counts.call.keys, pl.col("flagged")
+    sums = (COUNT, *running(counts.call.selection.terms))
+    columns = [each.term(quadrant).column for each in sums for quadrant in QUADRANTS]
     segment = pl.struct(keys).rle_id() if keys else pl.lit(0, pl.UInt32)
     points = (
-        curve.counts()
-        .with_columns(segment=segment, flagged=(pl.col("tp") + pl.col("fp")).cast(pl.Float64))
-        .with_columns(
-            gained(pl.col(name)).alias(f"step:{name}") for name in [*curve.running, "flagged"]
+        counts.curve.with_columns(
+            segment=segment, flagged=(pl.col("tp") + pl.col("fp")).cast(pl.Float64)
         )
+        .with_columns(pl.col(*columns, "flagged").shift().name.prefix("previous_"))
         .cache()
     )
     size = top_size(pl.col("top"), flagged, is_share=cuts.dtype.is_float())
@@ -158,10 +150,11 @@ def _interpolated(curve: Curve, cuts: pl.Series) -> pl.LazyFrame:
         strategy="forward",
         check_sortedness=False,
     )
-    unreached = 1 - part_up_to(pl.col("size"), flagged, pl.col("step:flagged"))
-    columns: dict[str, pl.Expr] = {"threshold": pl.when(pl.col("size") > 0).then("threshold")}
-    for name in curve.running:
-        below = {"tp": "fn", "fp": "tn"}[name[:2]] + name[2:]
-        columns[name] = pl.col(name) - unreached * pl.col(f"step:{name}")
-        columns[below] = pl.col(below) + unreached * pl.col(f"step:{name}")
-    return reached.select(*keys, "top", **columns)
+    part = part_up_to(pl.col("size"), pl.col("previous_flagged"), flagged)
+
+    def at_cut(column: str) -> pl.Expr:
+        end, start = pl.col(column), pl.col(f"previous_{column}")
+        return pl.when(pl.col("size") < flagged).then(start + part * (end - start)).otherwise(end)
+
+    threshold = pl.when(pl.col("size") > 0).then("threshold")
+    return reached.select(*keys, "top", threshold, **{name: at_cut(name) for name in columns})

@@ -1,24 +1,17 @@
 """Each segment against a reference."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
-from polars_imb._formulas.parameters import Options
-from polars_imb._formulas.selection import Metrics, Selection, amount_metrics
-from polars_imb._inference.contrasts import REFERENCE, with_gaps
-from polars_imb._inference.estimates import estimate, tabulate
-from polars_imb._inference.references import split
-from polars_imb._inference.sample import Sample, take_samples
-from polars_imb._inference.study import KINDS, Method, Study
-from polars_imb._inputs.columns import Column, Columns, Label, to_exprs
-from polars_imb._inputs.query import Query
-from polars_imb._inputs.task import Average
-from polars_imb._inputs.thresholds import ThresholdLike
-from polars_imb._inputs.weights import WeightKind
-from polars_imb._measures.models import models_for
+from polars_imb._call.columns import Column, Columns, Label
+from polars_imb._call.selection import Metrics
+from polars_imb._call.task import Average
+from polars_imb._call.thresholds import ThresholdLike
+from polars_imb._formulas.parameters import WeightKind
+from polars_imb._stats.method import MethodName
+from polars_imb._tables.intervals import bounding, finished
 
 _DEFAULT_METRICS = ("flag_rate", "recall", "fpr", "precision")
 _COLUMNS = (
@@ -59,7 +52,7 @@ def gaps(
     order: Iterable[Label] | None = None,
     zero_division: float | None = None,
     level: float = 0.95,
-    method: Method | None = None,
+    method: MethodName | None = None,
     seed: int = 0,
     draws: int | None = None,
 ) -> pl.DataFrame:
@@ -108,43 +101,13 @@ def gaps(
     │ b    ┆ 0.5      ┆ 1.0       ┆ 0.5   ┆ true    │
     └──────┴──────────┴───────────┴───────┴─────────┘
     """
-    grouped = Query.at_once(frame, group_by)
-    query = Query.at_once(frame, [*grouped.key_exprs, *to_exprs(by, "by")])
-    groups, own_keys = grouped.keys, query.keys[len(grouped.keys) :]
-    if not own_keys:
+    call, how = bounding(locals(), ["y_pred"], _DEFAULT_METRICS, _COLUMNS)
+    # Expressions in `metrics` read the keys of `group_by`, which come first.
+    by_keys = call.segment_keys[len(call.selection.key_schema) :]
+    if not by_keys:
         raise ValueError("by is empty; name the columns whose segments are to be compared")
-    query.reserve(("metric", *_COLUMNS))
-    options = Options(alpha, beta, correction, zero_division, level, weight_kind)
-    selection = Selection.of(grouped, options, KINDS, weight=weight, amount=amount).with_metrics(
-        [*_DEFAULT_METRICS, *amount_metrics(amount)] if metrics is None else metrics
-    )
-    study = Study.of(selection, average, cluster=cluster, method=method, seed=seed, draws=draws)
-    # An argument that aggregates, such as a quantile of the scores, sees its whole group.
-    models = models_for(
-        selection,
-        grouped,
-        {"y_pred": y_pred},
-        y_true=y_true,
-        threshold=threshold,
-        weight=weight,
-        amount=amount,
-        cluster=cluster,
-        positive=positive,
-        average=average,
-        labels=labels,
-        order=order,
-        ignore_nulls=ignore_nulls,
-    )
-    samples = take_samples(replace(models, query=query), study, [], holds_scores=True)
+    from polars_imb._stats.gaps import gap_table  # NumPy loads only when it is needed
+    from polars_imb._stats.sample import take_sample
 
-    def compared(sample: Sample) -> pl.LazyFrame:
-        own, others, shared_keys = split(sample, groups, own_keys, reference)
-        references = pl.concat(
-            estimate(each, shared_keys, study, needs_spread=True) for each in others
-        )
-        found = estimate(own, query.keys, study, needs_spread=True).join(
-            references, [*shared_keys, "metric"], "left", suffix=REFERENCE, nulls_equal=True
-        )
-        return tabulate(own, query.keys, study, with_gaps(found, groups), *_COLUMNS)
-
-    return query.finish(query.stack(models.names, list(map(compared, samples))), 0)
+    sample = take_sample(call, is_delong=how.is_delong, holds_scores=True)
+    return finished(call, gap_table(sample, how, by_keys, reference), _COLUMNS)

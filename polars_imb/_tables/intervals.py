@@ -1,24 +1,20 @@
 """Confidence intervals."""
 
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import polars as pl
 
-from polars_imb._formulas.parameters import Options
-from polars_imb._formulas.selection import Metrics, Selection, amount_metrics
-from polars_imb._inference.estimates import estimate, tabulate
-from polars_imb._inference.sample import Sample, take_samples
-from polars_imb._inference.study import KINDS, Method, Study
-from polars_imb._inputs.columns import Column, Columns, Label
-from polars_imb._inputs.query import Keys, Query
-from polars_imb._inputs.task import Average
-from polars_imb._inputs.thresholds import ThresholdLike
-from polars_imb._inputs.weights import WeightKind
-from polars_imb._measures.models import models_for
+from polars_imb._call.call import Call
+from polars_imb._call.columns import Column, Columns, Label
+from polars_imb._call.driver import finish
+from polars_imb._call.selection import Metrics, Selection
+from polars_imb._call.task import Average
+from polars_imb._call.thresholds import ThresholdLike
+from polars_imb._formulas.parameters import WeightKind
+from polars_imb._polars import collect
+from polars_imb._stats.method import KINDS, Method, MethodName, with_bounds
 from polars_imb._tables.summary import DEFAULT_METRICS
-
-_COLUMNS = ("estimate", "lower", "upper")
 
 
 def intervals(
@@ -44,7 +40,7 @@ def intervals(
     order: Iterable[Label] | None = None,
     zero_division: float | None = None,
     level: float = 0.95,
-    method: Method | None = None,
+    method: MethodName | None = None,
     seed: int = 0,
     draws: int | None = None,
 ) -> pl.DataFrame:
@@ -95,32 +91,42 @@ def intervals(
     │ precision ┆ 0.666667 ┆ 0.20766 ┆ 0.938508 │
     └───────────┴──────────┴─────────┴──────────┘
     """
-    query = Query.at_once(frame, group_by, overall)
-    query.reserve(("metric", *_COLUMNS))
-    options = Options(alpha, beta, correction, zero_division, level, weight_kind)
-    selection = Selection.of(query, options, KINDS, weight=weight, amount=amount).with_metrics(
-        [*DEFAULT_METRICS, *amount_metrics(amount)] if metrics is None else metrics
-    )
-    study = Study.of(selection, average, cluster=cluster, method=method, seed=seed, draws=draws)
-    models = models_for(
-        selection,
-        query,
-        {"y_pred": y_pred},
-        y_true=y_true,
-        threshold=threshold,
-        weight=weight,
-        amount=amount,
-        cluster=cluster,
-        positive=positive,
-        average=average,
-        labels=labels,
-        order=order,
-        ignore_nulls=ignore_nulls,
-    )
+    return bounds_table(locals(), ["y_pred"], ("estimate", "lower", "upper"))
 
-    def bounded(sample: Sample, keys: Keys) -> pl.LazyFrame:
-        return tabulate(sample, keys, study, estimate(sample, keys, study), *_COLUMNS)
 
-    samples = take_samples(models, study, query.groupings)
-    tables = [query.each_grouping(partial(bounded, sample)) for sample in samples]
-    return query.finish(query.stack(models.names, tables), 0)
+def bounding(
+    arguments: Mapping[str, Any],
+    models: Sequence[str],
+    default: Sequence[str],
+    columns: Sequence[str],
+) -> tuple[Call, Method]:
+    """For a function that takes the arguments of `intervals`, and gives these columns."""
+
+    def select(nothing: Selection) -> Selection:
+        return with_bounds(nothing.allowing(KINDS).with_metrics(arguments["metrics"], default))
+
+    reserves = ("metric", *columns)
+    call = Call.of(arguments, models, select, shows=["ignored"], reserves=reserves, at_once=True)
+    return call, Method.of(arguments, call.selection)
+
+
+def finished(call: Call, table: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
+    shown = table.lazy().select(*call.keys, "metric", *columns, *["ignored"] * call.shows_ignored)
+    return collect(finish(call, shown), 0)
+
+
+def bounds_table(
+    arguments: Mapping[str, Any], models: Sequence[str], columns: Sequence[str]
+) -> pl.DataFrame:
+    """The result of `intervals`, or for two models that of `compare`."""
+    from polars_imb._stats.estimates import estimate, tabulate  # NumPy loads only when it is needed
+    from polars_imb._stats.sample import take_sample
+
+    call, method = bounding(arguments, models, DEFAULT_METRICS, columns)
+    sample = take_sample(call, is_delong=method.is_delong)
+    found = estimate(sample, method)
+    values = {"estimate": found.estimate, "lower": found.lower, "upper": found.upper}
+    if len(models) > 1:
+        a, b = found.values
+        values |= {"a": a, "b": b, "difference": found.estimate, "p_value": found.p_value}
+    return finished(call, tabulate(sample.segments, call.selection, **values), columns)

@@ -1,18 +1,19 @@
 """Metrics of scores, with no threshold."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Literal
 
 import polars as pl
 
-from polars_imb._formulas.parameters import Options
-from polars_imb._formulas.selection import Metrics, Selection
-from polars_imb._inputs.columns import Column, Columns, Frame, Label
-from polars_imb._inputs.models import Models
-from polars_imb._inputs.query import Query
-from polars_imb._inputs.task import SCORE_KINDS, Kind, Task
-from polars_imb._measures.multiclass import judge_classes_together
-from polars_imb._measures.scores import judge_scores
+from polars_imb._call.call import Call
+from polars_imb._call.columns import Column, Columns, Frame, Label
+from polars_imb._call.driver import run
+from polars_imb._call.selection import Metrics, Selection
+from polars_imb._counts.ways import count, is_native
+from polars_imb._evaluation.multiclass import count_classes, judged_alike, over_classes
+from polars_imb._evaluation.values import evaluate
+from polars_imb._formulas.metric import SCORE_KINDS, Kind
 
 DEFAULT_METRICS = ("roc_auc", "average_precision")
 
@@ -78,26 +79,25 @@ def ranking(
     │ 2         ┆ 2         ┆ 0.75    ┆ 0.833333          │
     └───────────┴───────────┴─────────┴───────────────────┘
     """
-    query = Query.of(frame, group_by, overall)
-    is_mapping = isinstance(y_score, Mapping)
+    arguments, is_mapping = {**locals(), "average": None}, isinstance(y_score, Mapping)
     if average not in (None, "macro", "weighted"):
         raise ValueError(f"average must be 'macro' or 'weighted'; got {average!r}")
     if average and not is_mapping:
         raise ValueError("average needs a mapping from each class to its score column as y_score")
-    allowed: tuple[Kind, ...] = (*SCORE_KINDS, "multiclass") if is_mapping else SCORE_KINDS
-    metrics = DEFAULT_METRICS if metrics is None else metrics
-    metrics = [metrics] if isinstance(metrics, str | pl.Expr) else list(metrics)
-    nothing = Selection.of(query, Options(), allowed, weight=weight)
-    is_together = average is not None or "multiclass" in nothing.with_metrics(metrics).kinds
-    sizes: list[str] = ["count"] if is_together else ["positives", "negatives"]
-    fixed = [*sizes, "ignored"] if ignore_nulls else sizes
-    selection = nothing.with_metrics(sizes).with_metrics(metrics, fixed=fixed)
-    kinds = selection.kinds | {
-        m.of_each_class.kind for m in selection.metrics.values() if m.of_each_class
-    }
-    kinds |= {"multiclass"} if is_together else set()
-    task = Task.of(kinds, positive=positive, labels=labels, ignore_nulls=ignore_nulls)
-    models = Models.of_scores(query, task, y_score, y_true=y_true, weight=weight)
-    if is_together:
-        return judge_classes_together(query, models, selection, average)
-    return judge_scores(query, models, selection)
+    entries = [metrics] if isinstance(metrics, str | pl.Expr) else list(metrics or ())
+
+    def select(nothing: Selection) -> Selection:
+        nothing = nothing.allowing((*SCORE_KINDS, "multiclass") if is_mapping else SCORE_KINDS)
+        given = DEFAULT_METRICS if metrics is None else entries
+        is_together = average or (is_mapping and "multiclass" in nothing.with_metrics(given).kinds)
+        sizes = ["count"] if is_together else ["positives", "negatives"]
+        return nothing.with_metrics(sizes).with_metrics(
+            given, fixed=sizes + ["ignored"] * ignore_nulls
+        )
+
+    kinds: list[Kind] = ["multiclass"] if average else []
+    call = Call.of(arguments, ["y_score"], select, role="y_score", kinds=kinds, shows=["ignored"])
+    if "multiclass" not in call.task.kinds:
+        return run(frame, call, count, evaluate, is_native=is_native(call))
+    together = partial(over_classes, average=average)
+    return run(frame, judged_alike(call, average), count_classes, together, is_native=False)

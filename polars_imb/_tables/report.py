@@ -1,22 +1,25 @@
 """The per-class report."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 
 import polars as pl
 
-from polars_imb._counts.classes import class_table
-from polars_imb._counts.tally import Tally, height_of, tally_each
-from polars_imb._formulas.parameters import Options
-from polars_imb._formulas.selection import Metrics, Selection
-from polars_imb._inputs.columns import Column, Columns, Frame, Label
-from polars_imb._inputs.models import Models
-from polars_imb._inputs.query import Keys, Query, in_order
-from polars_imb._inputs.task import CLASS_KINDS, Task
-from polars_imb._inputs.weights import WeightKind
-from polars_imb._measures.averages import averaged, with_class_values
-from polars_imb._measures.scores import recipe_for
-from polars_imb._polars import col
+from polars_imb._call.call import Call
+from polars_imb._call.columns import Column, Columns, Frame, Label
+from polars_imb._call.driver import run
+from polars_imb._call.segments import in_order
+from polars_imb._call.selection import Metrics, Selection
+from polars_imb._counts.counts import Counts
+from polars_imb._counts.ways import (
+    count,
+)
+from polars_imb._evaluation.averages import averaged, with_class_values
+from polars_imb._evaluation.values import all_classes, averager_of
+from polars_imb._formulas.metric import CLASS_KINDS
+from polars_imb._formulas.parameters import WeightKind
+from polars_imb._polars import col, collect
 
 DEFAULT_METRICS = ("precision", "recall", "specificity", "f1", "geo", "iba")
 TOTAL = "avg / total"
@@ -91,37 +94,35 @@ def report(
     │ avg / total ┆ 0.666667  ┆ 0.666667 ┆ 0.378125 ┆ 6       │
     └─────────────┴───────────┴──────────┴──────────┴─────────┘
     """
-    query = Query.of(frame, group_by, overall)
-    options = Options(
-        alpha, beta, zero_division=zero_division, level=level, weight_kind=weight_kind
+    arguments = {**locals(), "average": "weighted"}
+
+    def select(nothing: Selection) -> Selection:
+        selection = nothing.allowing(CLASS_KINDS).with_metrics(
+            metrics, DEFAULT_METRICS, fixed=("label", "support")
+        )
+        return selection.with_entry("support", "support", "metrics")
+
+    call = Call.of(
+        arguments, ["y_pred"], select, role="y_pred", shows=["classes"] if labels is None else []
     )
-    selection = (
-        Selection.of(query, options, CLASS_KINDS, weight=weight)
-        .with_metrics(DEFAULT_METRICS if metrics is None else metrics, fixed=("label", "support"))
-        .with_entry("support", "support", "metrics")
-    )
-    task = Task.of(
-        average="weighted", labels=labels, ignore_nulls=ignore_nulls, shows_classes=labels is None
-    )
-    models = Models.of(query, task, "y_pred", {"y_pred": y_pred}, y_true=y_true, weight=weight)
-    tallies = tally_each(models, partial(recipe_for, selection.metrics.values()))
-    tables = [query.each_grouping(partial(_by_class, tally, selection, total)) for tally in tallies]
-    return query.finish(query.stack(models.names, tables), height_of(tallies))
+    return run(frame, call, count, partial(_by_class, has_total=total))
 
 
-def _by_class(tally: Tally, selection: Selection, has_total: bool, keys: Keys) -> pl.LazyFrame:
-    rows, labelling, label = tally.rows, tally.rows.labelling, pl.col("label")
-    classes = class_table(tally.roll_up(keys))
-    if rows.task.labels:
-        classes = classes.filter(label.is_in(labelling.series(rows.task.labels).implode()))
-    classes = with_class_values(in_order(classes, keys, *labelling.sort_keys(label)), selection)
+def _by_class(counts: Counts, *, has_total: bool) -> pl.LazyFrame:
+    call, label, classes = counts.call, pl.col("label"), all_classes(counts)
+    keys, selection, averager = call.keys, call.selection, averager_of(call)
+    if call.task.labels:
+        classes = classes.filter(label.is_in(call.labelling.series(call.task.labels).implode()))
+    elif averager.has_null_class:
+        classes = classes.filter(label.is_not_null())
+    classes = with_class_values(in_order(classes, keys, *call.label_order()), selection)
     if not has_total:
         return selection.derive(classes, keys, label)
-    classes = tally.source.shared(classes).plan
-    totals = averaged(classes, rows, selection, keys)
-    if not (keys or rows.task.labels):
+    classes = classes.cache() if call.source.is_lazy else collect(classes, counts.height).lazy()
+    totals = averaged(classes, replace(averager, has_null_class=False), selection, keys)
+    if not (keys or call.task.labels):
         totals = totals.filter(pl.col("support") > 0)  # an empty frame has no rows to average
-    text = rows.truth.cast(labelling.dtype).at(label).text
+    text = call.by_label(lambda own, label: own.truth.cast(own.dtype).at(label).text)
     parts = [
         selection.derive(classes, keys, text.alias("label")),
         totals.select(*keys, pl.lit(TOTAL).alias("label"), *map(col, selection.entries)),

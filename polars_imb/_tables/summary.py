@@ -1,21 +1,17 @@
 """One row of metrics per segment."""
 
 from collections.abc import Iterable
-from functools import partial
 
-import polars as pl
-
-from polars_imb._counts.tally import Tally, height_of, tally_each
-from polars_imb._formulas.parameters import Options
-from polars_imb._formulas.selection import Metrics, Selection, amount_metrics
-from polars_imb._inputs.columns import Column, Columns, Frame, Label
-from polars_imb._inputs.query import Keys, Query, in_order
-from polars_imb._inputs.task import LABEL_KINDS, SCORE_KINDS, Average
-from polars_imb._inputs.thresholds import ThresholdLike
-from polars_imb._inputs.weights import WeightKind
-from polars_imb._measures.labels import measure_labels, with_ignored
-from polars_imb._measures.models import models_for
-from polars_imb._measures.scores import judge_scores, recipe_for
+from polars_imb._call.call import Call
+from polars_imb._call.columns import Column, Columns, Frame, Label
+from polars_imb._call.driver import run
+from polars_imb._call.selection import Metrics, Selection
+from polars_imb._call.task import Average
+from polars_imb._call.thresholds import ThresholdLike
+from polars_imb._counts.ways import count, is_native
+from polars_imb._evaluation.values import evaluate
+from polars_imb._formulas.metric import LABEL_KINDS, SCORE_KINDS
+from polars_imb._formulas.parameters import WeightKind
 
 DEFAULT_METRICS = (
     "accuracy",
@@ -113,38 +109,15 @@ def summary(
     │ b    ┆ 3     ┆ null   ┆ 0.666667    ┆ 1    │
     └──────┴───────┴────────┴─────────────┴──────┘
     """
-    query = Query.of(frame, group_by, overall)
-    if metrics is None:
-        metrics = [*([] if average else ["positives"]), *DEFAULT_METRICS, *amount_metrics(amount)]
-    options = Options(alpha, beta, correction, zero_division, level, weight_kind)
-    selection = (
-        Selection.of(query, options, LABEL_KINDS + SCORE_KINDS, weight=weight, amount=amount)
-        .with_metrics("count")
-        .with_metrics(metrics, fixed=("count", "ignored") if ignore_nulls else ("count",))
-    )
-    selection.refuse_averaged_bounds(average)
-    models = models_for(
-        selection,
-        query,
-        {"y_pred": y_pred},
-        y_true=y_true,
-        threshold=threshold,
-        weight=weight,
-        amount=amount,
-        positive=positive,
-        average=average,
-        labels=labels,
-        order=order,
-        ignore_nulls=ignore_nulls,
-    )
-    if "y_score" in models.rows[0].inputs:
-        return judge_scores(query, models, selection)
-    recipe = partial(recipe_for, selection.metrics.values(), keeps_ignored=ignore_nulls)
-    tallies = tally_each(models, recipe)
-    tables = [query.each_grouping(partial(_of_labels, tally, selection)) for tally in tallies]
-    return query.finish(query.stack(models.names, tables), height_of(tallies))
+    arguments, default = locals(), [*([] if average else ["positives"]), *DEFAULT_METRICS]
 
+    def select(nothing: Selection) -> Selection:
+        sized = nothing.allowing(LABEL_KINDS + SCORE_KINDS).with_metrics("count")
+        selection = sized.with_metrics(
+            metrics, default, fixed=["count", *["ignored"] * ignore_nulls]
+        )
+        selection.refuse_averaged_bounds(average)
+        return selection
 
-def _of_labels(tally: Tally, selection: Selection, keys: Keys) -> pl.LazyFrame:
-    tally = tally.roll_up(keys)
-    return in_order(with_ignored(measure_labels(tally, selection), tally), keys)
+    call = Call.of(arguments, ["y_pred"], select, shows=["ignored"])
+    return run(frame, call, count, evaluate, is_native=is_native(call))

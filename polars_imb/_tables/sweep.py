@@ -1,16 +1,26 @@
 """The trade-off between precision and recall, threshold by threshold."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
+from typing import Any
 
 import polars as pl
 
-from polars_imb._formulas.parameters import Options
-from polars_imb._formulas.selection import Metrics, Selection
-from polars_imb._inputs.columns import Column, Columns, Frame, Label
-from polars_imb._inputs.query import Keys, Query
-from polars_imb._inputs.weights import WeightKind
-from polars_imb._measures.thresholds import FIXED, CountsAt, counts_at, score_models, select_metrics
+from polars_imb._call.call import Call
+from polars_imb._call.columns import Column, Columns, Frame, Label
+from polars_imb._call.driver import run
+from polars_imb._call.selection import Metrics, Selection
+from polars_imb._counts.counts import Counts
+from polars_imb._counts.ways import (
+    count_at_thresholds,
+)
+from polars_imb._evaluation.search import FIXED
+from polars_imb._formulas.metric import (
+    BINARY_KINDS,
+)
+from polars_imb._formulas.parameters import WeightKind
+
+DEFAULT_METRICS = ("precision", "recall", "specificity", "f1")
 
 
 def sweep(
@@ -89,16 +99,28 @@ def sweep(
     │ 0.1       ┆ 2   ┆ 2   ┆ 0   ┆ 0   ┆ 0.5       ┆ 1.0    │
     └───────────┴─────┴─────┴─────┴─────┴───────────┴────────┘
     """
-    query = Query.of(frame, group_by, overall)
-    options = Options(
-        alpha, beta, zero_division=zero_division, level=level, weight_kind=weight_kind
+    call = sweeping(locals())
+    at_thresholds = partial(count_at_thresholds, terms=call.selection.terms, thresholds=thresholds)
+    return run(frame, call, at_thresholds, swept)
+
+
+def sweeping(arguments: Mapping[str, Any], *, at_once: bool = False) -> Call:
+    """The Call of a function that takes the arguments of `sweep`."""
+
+    def select(nothing: Selection) -> Selection:
+        nothing = nothing.allowing(BINARY_KINDS, threshold=pl.Float64())
+        return nothing.with_metrics(arguments["metrics"], DEFAULT_METRICS, fixed=FIXED)
+
+    return Call.of(
+        arguments,
+        ["y_score"],
+        select,
+        role="y_score",
+        shows=["thresholds"],
+        reserves=FIXED,
+        at_once=at_once,
     )
-    selection = select_metrics(query, metrics, options, weight, amount)
-    models = score_models(query, y_true, y_score, positive, labels, ignore_nulls, weight, amount)
-    counts, height = counts_at(models, selection, thresholds)
-    tables = [query.each_grouping(partial(_swept, each, selection)) for each in counts]
-    return query.finish(query.stack(models.names, tables), height)
 
 
-def _swept(counts: CountsAt, selection: Selection, keys: Keys) -> pl.LazyFrame:
-    return selection.per_row(counts(keys), keys, *FIXED)
+def swept(counts: Counts) -> pl.LazyFrame:
+    return counts.call.selection.per_row(counts.curve, counts.call.keys, *FIXED)

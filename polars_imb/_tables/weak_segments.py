@@ -1,18 +1,18 @@
 """Where a model fails."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
-from polars_imb._formulas.parameters import Options
-from polars_imb._inference.weak.arguments import check_size, to_features, to_proportion
-from polars_imb._inputs.columns import Column, Columns, Label
-from polars_imb._inputs.models import Models
-from polars_imb._inputs.query import Query
-from polars_imb._inputs.task import Task
-from polars_imb._inputs.thresholds import ThresholdLike
-from polars_imb._inputs.weights import WeightKind, check_weight_kind
+from polars_imb._call.call import Call
+from polars_imb._call.columns import Column, Columns, Label
+from polars_imb._call.driver import finish
+from polars_imb._call.thresholds import ThresholdLike
+from polars_imb._counts.batches import Batches
+from polars_imb._formulas.parameters import WeightKind
+from polars_imb._polars import collect
+from polars_imb._weak.arguments import check_size, to_features, to_proportion
 
 
 def weak_segments(
@@ -82,28 +82,16 @@ def weak_segments(
     │ "shop" = 2 AND "app" = true ┆ 40    ┆ 0.0      ┆ 1.0       ┆ 20.0   │
     └─────────────────────────────┴───────┴──────────┴───────────┴────────┘
     """
-    from polars_imb._inference.weak.result import COLUMNS, tabulate  # loads NumPy
-    from polars_imb._inference.weak.sample import Sample
-    from polars_imb._inference.weak.search import search
+    arguments = dict(locals())
+    from polars_imb._weak.judged import JudgedRows  # NumPy loads only when it is needed
+    from polars_imb._weak.result import COLUMNS, tabulate
+    from polars_imb._weak.search import search
 
-    query = Query.at_once(frame, group_by)
-    query.reserve(COLUMNS)
     if not isinstance(y_pred, str | pl.Expr):
         raise TypeError("weak_segments judges one model, so y_pred must be one name or expression")
-    check_weight_kind(weight, weight_kind, is_needed=True)
-    judge = to_proportion(query, metric, Options(level=level))
-    models = Models.of(
-        query,
-        Task.of([judge.kind], positive=positive, labels=labels, ignore_nulls=ignore_nulls),
-        "y_pred" if threshold is None else "y_score",
-        {"y_pred": y_pred},
-        threshold=threshold,
-        y_true=y_true,
-        weight=weight,
-        cluster=cluster,
-    )
-    roles = {f"feature:{place}": i for place, i in enumerate(to_features(models, features))}
-    check_size(len(roles), depth, top)
-    reading = replace(models, rows=[models.rows[0].with_roles(**roles)]).read_together()
-    sample = Sample(reading, list(roles), judge, weight_kind)
-    return query.finish(tabulate(search(sample, depth, top, level), sample, judge), 0)
+    select, finder = partial(to_proportion, metric), partial(to_features, features)
+    call = Call.of(arguments, ["y_pred"], select, reserves=COLUMNS, features=finder, at_once=True)
+    check_size(len(call.features), depth, top)
+    with Batches(call.source) as batches:
+        judged = JudgedRows(call, batches)
+        return collect(finish(call, tabulate(search(judged, depth, top, level), judged)), 0)

@@ -3,21 +3,20 @@
 import warnings
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import polars as pl
 from sklearn.exceptions import UndefinedMetricWarning
 
+from polars_imb._call.call import Call
+from polars_imb._call.columns import is_text
+from polars_imb._call.source import Source
+from polars_imb._call.task import Average
 from polars_imb._counts.classes import class_table
-from polars_imb._counts.tally import Recipe, Tally
-from polars_imb._formulas.metric import METRICS
-from polars_imb._formulas.parameters import Options
-from polars_imb._inputs.columns import Input, is_text
-from polars_imb._inputs.models import Reading
-from polars_imb._inputs.rows import Rows
-from polars_imb._inputs.source import Source
-from polars_imb._inputs.task import Average, Task
-from polars_imb._measures.averages import Averager
+from polars_imb._counts.tally import Tally
+from polars_imb._evaluation.averages import Averager
+from polars_imb._formulas.metric import METRICS, Metric, sums_of
+from polars_imb._formulas.parameters import Conventions
 from polars_imb._polars import collect
 from polars_imb.arrays.conversion import ArrayLike, to_frame
 
@@ -31,28 +30,33 @@ _UNDEFINED = {
 }
 
 
+Schema: TypeAlias = tuple[tuple[str, pl.DataType], ...]
+
+
+# These two take longer to build than to run on a thousand rows.
 @lru_cache(maxsize=256)
-def _rows(schema: tuple[tuple[str, pl.DataType], ...], task: Task) -> Rows:
-    return Rows.of(
-        task, {name: Input(name, name, dtype, pl.col(name)) for name, dtype in schema}
-    ).stored()
+def _tally(schema: Schema, ordered: Metric | None = None, average: Average | None = None) -> Tally:
+    arguments = {"frame": pl.DataFrame(schema=dict(schema)), "average": average}
+    arguments |= {name: name for name, _ in schema}
+    call = Call.of(arguments, ["y_pred"], kinds=[ordered.kind] if ordered else [])
+    return Tally(call, sums_of(ordered.terms) if ordered else ())
 
 
 @lru_cache(maxsize=256)
 def _values(
-    rows: Rows, names: tuple[str, ...], options: Options, warn_for: tuple[str, ...]
+    tally: Tally, names: tuple[str, ...], conventions: Conventions, warn_for: tuple[str, ...]
 ) -> list[pl.Expr]:
-    average, averager = rows.task.average, Averager(rows, pl.col)
-    metrics = {name: METRICS[name].given(options) for name in names}
+    average, averager = tally.call.task.average, Averager(tally.call.labelling)
+    metrics = {name: METRICS[name].given(conventions) for name in names}
     checked = averager.pooled if average == "micro" else pl.col
     return [
-        *(metric.value(pl.col, averaged=True).alias(name) for name, metric in metrics.items()),
+        *(metric.value(pl.col, is_averaged=True).alias(name) for name, metric in metrics.items()),
         *(averager(metric).alias(f"average:{name}") for name, metric in metrics.items() if average),
         *(METRICS[name].value(checked).is_null().any().alias(f"0/0:{name}") for name in warn_for),
     ]
 
 
-class Classes:
+class ClassCounts:
     """The counts of every class that occurs in the truth or the prediction, even at weight 0."""
 
     def __init__(
@@ -61,23 +65,27 @@ class Classes:
         y_pred: ArrayLike,
         sample_weight: ArrayLike | None,
         *,
-        ordered: bool = False,
+        ordered: Metric | None = None,
     ) -> None:
+        """`ordered` is a metric of ordered classes, whose sums are counted too."""
         rows = to_frame(y_true, y_pred, sample_weight)
-        self.is_text = is_text(rows.dtypes[0])
+        self._schema = tuple(zip(rows.columns, rows.dtypes, strict=True))
+        self.is_text = is_text(self._schema[0][1])
         if ordered and self.is_text:
             raise ValueError("y_true and y_pred must be numbers, to have an absolute error")
-        self._schema = tuple(rows.schema.items())
-        self._rows = _rows(self._schema, Task.of(["ordered"] if ordered else []))
-        reading = Reading(Source.holding(rows), [], [self._rows])
+        self._tally, self._terms = _tally(self._schema, ordered), ordered.terms if ordered else ()
         # The conversion has made scikit-learn's checks, which take the place of ours.
-        self._cells = collect(Recipe(reading).count(reading.source), rows.height)
+        cells = collect(self._tally.count(Source.holding(rows)), rows.height).lazy()
+        self._cells = self._tally.in_one_form(cells) if ordered else cells
         self.table = self._class_table(self._cells)
         self.present: list[Any] = sorted(self.table["label"].to_list())
 
-    def _class_table(self, cells: pl.DataFrame) -> pl.DataFrame:
-        tally = Tally(Source.holding(cells), [], ["y_true", "y_pred"], ["count"], [self._rows])
-        return collect(class_table(tally), cells.height)
+    def _class_table(self, cells: pl.LazyFrame) -> pl.DataFrame:
+        call = self._tally.call
+        is_float = call.model.has_float_counts
+        return collect(
+            class_table(cells, [], call.labelling, self._terms, has_float_counts=is_float), 0
+        )
 
     def listed(self, labels: Iterable[Any] | None) -> list[Any]:
         if labels is None:
@@ -92,8 +100,8 @@ class Classes:
         table = self.table
         if not set(labels) <= set(self.present):
             # All absent classes have the same counts: those of a null class with no rows.
-            nothing = self._cells.clear(1).with_columns(pl.col("count").fill_null(0))
-            table = self._class_table(pl.concat([self._cells, nothing]))
+            nothing = pl.LazyFrame({"count": [0]})
+            table = self._class_table(pl.concat([self._cells, nothing], how="diagonal_relaxed"))
         place = {label: index for index, label in enumerate(table["label"].to_list())}
         return table[[place.get(label, place.get(None, 0)) for label in labels]]
 
@@ -101,14 +109,14 @@ class Classes:
         self,
         labels: Sequence[Any],
         names: Sequence[str],
-        options: Options,
+        conventions: Conventions,
         *,
         average: Average | None = None,
         warn_for: Sequence[str] = (),
     ) -> pl.DataFrame:
         """Each metric for each of `labels`, and with `average` also `average:{name}`."""
-        rows = _rows(self._schema, Task.of(average=average))
-        values = _values(rows, tuple(names), options, tuple(warn_for))
+        tally = _tally(self._schema, None, average)
+        values = _values(tally, tuple(names), conventions, tuple(warn_for))
         result = collect(self.rows(labels).lazy().select(values), len(labels))
         for name in warn_for:
             if result[f"0/0:{name}"][0]:

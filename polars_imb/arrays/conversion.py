@@ -8,7 +8,7 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from polars_imb._inputs.columns import is_number, is_text
+from polars_imb._call.columns import is_number, is_text
 
 #: A list, or a NumPy, pandas, Arrow or Polars array.
 ArrayLike: TypeAlias = Any

@@ -8,7 +8,7 @@ from numbers import Real
 from typing import Any
 
 from polars_imb._formulas import one_class
-from polars_imb.arrays.classes import Classes
+from polars_imb.arrays.classes import ClassCounts
 from polars_imb.arrays.scores import rates
 
 #: Parameters which show that a function does not take predicted labels.
@@ -28,7 +28,7 @@ class _IndexBalanced:
             return str(self.__qualname__)  # as a decorator, it has taken the function's name
         return partial(_IndexBalanced, alpha=self.alpha, squared=self.squared), (self.function,)
 
-    def _average(self, classes: Classes, arguments: dict[str, Any]) -> Any:
+    def _average(self, classes: ClassCounts, arguments: dict[str, Any]) -> Any:
         """How sensitivity and specificity are averaged for their difference."""
         average, labels = arguments.get("average"), arguments.get("labels")
         is_binary = len(classes.present) == 2
@@ -55,7 +55,7 @@ class _IndexBalanced:
         arguments = {**bound.arguments, **kwargs}
         y_true, y_pred, *_ = bound.args
         score = self.function(*args, **kwargs)
-        classes = Classes(y_true, y_pred, arguments.get("sample_weight"))
+        classes = ClassCounts(y_true, y_pred, arguments.get("sample_weight"))
         sensitivity, specificity, _ = rates(
             classes,
             arguments.get("labels"),

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from polars_imb._formulas.parameters import Options
+from polars_imb._formulas.parameters import Conventions
 from polars_imb._tables.report import DEFAULT_METRICS, TOTAL
-from polars_imb.arrays.classes import Classes
+from polars_imb.arrays.classes import ClassCounts
 from polars_imb.arrays.conversion import ArrayLike
 
 _HEADINGS = ("pre", "rec", "spe", "f1", "geo", "iba", "sup")
@@ -66,7 +66,7 @@ def classification_report_imbalanced(
         raise ValueError(f"zero_division must be 'warn', 0 or 1; got {zero_division!r}")
     if not (isinstance(digits, Integral) and digits >= 0):
         raise ValueError(f"digits must be a whole number, 0 or more; got {digits!r}")
-    classes = Classes(y_true, y_pred, sample_weight)
+    classes = ClassCounts(y_true, y_pred, sample_weight)
     listed = classes.listed(labels)
     names = [str(label) for label in (np.asarray(listed) if target_names is None else target_names)]
     if len(names) != len(listed):
@@ -78,7 +78,7 @@ def classification_report_imbalanced(
     values = classes.measure(
         listed,
         metrics,
-        Options(alpha=alpha, zero_division=int(zero_division == 1)),
+        Conventions.of({"alpha": alpha, "zero_division": int(zero_division == 1)}),
         average="weighted",
         warn_for=("precision", "recall", "f1", "specificity") if zero_division == "warn" else (),
     )

@@ -9,18 +9,19 @@ import numpy as np
 import polars as pl
 
 from polars_imb._formulas import all_classes, one_class
-from polars_imb._formulas.parameters import Options
-from polars_imb._formulas.tables import Table
+from polars_imb._formulas.metric import METRICS
+from polars_imb._formulas.parameters import CORRECTION, Conventions
+from polars_imb._formulas.views import Classes, Quadrants
 from polars_imb._polars import collect
-from polars_imb.arrays.classes import Classes, warn_undefined
+from polars_imb.arrays.classes import ClassCounts, warn_undefined
 from polars_imb.arrays.conversion import ArrayLike
 
 _RATES = ("sensitivity", "specificity")
-_ZERO = Options(zero_division=0)
+_ZERO = Conventions(zero_division=0)
 
 
 def rates(
-    classes: Classes,
+    classes: ClassCounts,
     labels: ArrayLike | None,
     pos_label: Any,
     average: Any,
@@ -94,7 +95,7 @@ def sensitivity_specificity_support(
     >>> sensitivity_specificity_support([0, 0, 1, 1], [0, 1, 1, 1])
     (array([0.5, 1. ]), array([1. , 0.5]), array([2, 2]))
     """
-    return rates(Classes(y_true, y_pred, sample_weight), labels, pos_label, average, warn_for)
+    return rates(ClassCounts(y_true, y_pred, sample_weight), labels, pos_label, average, warn_for)
 
 
 def sensitivity_score(
@@ -113,7 +114,7 @@ def sensitivity_score(
     >>> float(sensitivity_score([0, 0, 1, 1], [0, 0, 0, 1]))
     0.5
     """
-    classes = Classes(y_true, y_pred, sample_weight)
+    classes = ClassCounts(y_true, y_pred, sample_weight)
     return rates(classes, labels, pos_label, average, ["sensitivity"])[0]
 
 
@@ -133,17 +134,17 @@ def specificity_score(
     >>> float(specificity_score([0, 0, 1, 1], [0, 1, 1, 1]))
     0.5
     """
-    classes = Classes(y_true, y_pred, sample_weight)
+    classes = ClassCounts(y_true, y_pred, sample_weight)
     return rates(classes, labels, pos_label, average, ["specificity"])[1]
 
 
 @lru_cache(maxsize=16)
-def _gmean_of_all(options: Options) -> list[pl.Expr]:
-    table = Table(pl.col, options)
+def _gmean_of_all(correction: float) -> list[pl.Expr]:
+    table = Classes(Quadrants(pl.col))
     gmean = all_classes.geometric_mean_recall(
-        table, options.correction, among=lambda counts: counts.tp.is_not_null()
+        table, correction, among=lambda counts: counts.tp.is_not_null()
     )
-    return [gmean.alias("gmean"), one_class.recall(table.counts).has_nulls().alias("undefined")]
+    return [gmean.alias("gmean"), one_class.recall(table.each).has_nulls().alias("undefined")]
 
 
 def geometric_mean_score(
@@ -167,19 +168,19 @@ def geometric_mean_score(
     >>> round(float(geometric_mean_score([0, 0, 1, 1], [0, 1, 1, 1])), 4)
     0.7071
     """
-    options = Options(correction=correction)
-    classes = Classes(y_true, y_pred, sample_weight)
+    correction = CORRECTION.rule("correction", correction)
+    classes = ClassCounts(y_true, y_pred, sample_weight)
     if average != "multiclass":
         sensitivity, specificity, _ = rates(classes, labels, pos_label, average, ["specificity"])
         return one_class.geometric(np.float64(sensitivity), specificity)
     rows = classes.table if labels is None else classes.rows(classes.listed(labels))
-    gmean, is_undefined = collect(rows.lazy().select(_gmean_of_all(options)), rows.height).row(0)
+    gmean, is_undefined = collect(rows.lazy().select(_gmean_of_all(correction)), rows.height).row(0)
     if is_undefined:
         warn_undefined("recall", is_single=rows.height == 1)
     return np.float64(gmean)
 
 
-_MACRO_MAE = all_classes.macro_mae(Table(pl.col, _ZERO))
+_MACRO_MAE = METRICS["macro_mae"]
 
 
 def macro_averaged_mean_absolute_error(
@@ -192,5 +193,5 @@ def macro_averaged_mean_absolute_error(
     >>> float(macro_averaged_mean_absolute_error([1, 1, 3, 3], [1, 2, 3, 3]))
     0.25
     """
-    table = Classes(y_true, y_pred, sample_weight, ordered=True).table
-    return np.float64(collect(table.lazy().select(_MACRO_MAE), table.height).item())
+    table = ClassCounts(y_true, y_pred, sample_weight, ordered=_MACRO_MAE).table
+    return np.float64(collect(table.lazy().select(_MACRO_MAE.expr), table.height).item())

@@ -7,7 +7,7 @@ import polars as pl
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from polars_imb._inputs.columns import is_text
+from polars_imb._call.columns import is_text
 from polars_imb.arrays.conversion import ArrayLike, to_label_column
 from polars_imb.vdm.blocks import Codes, Floats, Space
 from polars_imb.vdm.model import check_powers

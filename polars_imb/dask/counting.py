@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from polars_imb._inputs.columns import Column, Columns
-from polars_imb._inputs.query import Query, in_order
-from polars_imb._inputs.weights import Weight
+from polars_imb._call.arguments import group_keys, input_of
+from polars_imb._call.columns import Column, Columns, to_exprs
+from polars_imb._call.segments import in_order, key_column
+from polars_imb._call.weights import Weight
 from polars_imb.dask.files import Paths
 from polars_imb.dask.shares import Shares
 
@@ -66,23 +67,28 @@ def count(
     ...     imb.dask.count(client, "predictions.parquet", ["y", "pred"]).rows()
     [(0, 0, 2), (1, 1, 1)]
     """
-    rows = Shares(client, source, where, scan_options).source(progress=progress)
-    query = Query.of(cast("pl.DataFrame", rows), columns)
-    keys, count = query.keys, pl.col("count")
-    if not keys:
+    shares = Shares(client, source, where, scan_options, progress=progress)
+    exprs, count = to_exprs(columns, "columns"), pl.col("count")
+    names = list(group_keys(shares.source(), exprs))
+    if not names:
         raise ValueError("columns selects no column; name at least one")
-    if "count" in query.key_schema:
+    if "count" in names:
         raise ValueError("columns has 'count', the name of an output column; rename it")
-    given = query.inputs(weight=weight).get("weight")
+    given = None if weight is None else input_of(shares.source(), (), "weight", weight)
     values = Weight.of(given).wide if given else pl.lit(1, pl.Int64)
     # Missing and negative weights are counted apart, or a sum would hide them from the checks.
-    apart = {"is_negative": values < 0} if given else {}
-    cells = rows.then(query.select(count=values, **apart))
-    cells = cells.then(lambda share: share.group_by(*keys, *apart).agg(count.sum()))
-    assert cells.spread is not None
-    counts = cells.spread(pl.LazyFrame.collect, _add)
+    apart, keys = {"is_negative": values < 0} if given else {}, list(map(key_column, names))
+
+    def count_share(share: pl.LazyFrame) -> pl.DataFrame:
+        rows = share.with_columns(
+            *(e.name.prefix(key_column("")) for e in exprs), count=values, **apart
+        )
+        return rows.group_by(*keys, *apart).agg(count.sum()).collect()
+
+    count_share(shares.empty)  # so that a wrong argument fails here, and not on every worker
+    counts = shares.reduce(count_share, _add)
     if given:
         total = pl.when(pl.col("is_negative").is_not_null()).then(count)
         dtype = pl.Float64 if counts.schema["count"].is_float() else pl.Int64
         counts = counts.sort("is_negative").select(*keys, count=total.cast(dtype))
-    return query.finish(in_order(counts.lazy(), keys), counts.height)
+    return in_order(counts.lazy(), keys).rename(dict(zip(keys, names, strict=True))).collect()

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, cast
 
 import polars as pl
 
-from polars_imb._inputs.columns import Column, Columns, Label
+from polars_imb._call.columns import Column, Columns, Label
 from polars_imb._tables.best_threshold import best_threshold as local_best_threshold
 from polars_imb._tables.ranking import ranking as local_ranking
 from polars_imb.dask.files import Paths
-from polars_imb.dask.shares import Shares
+from polars_imb.dask.shares import RETRIES, ReadAgainError, Shares
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -29,11 +30,16 @@ def _on_cluster(
     """Call a frame function with those of the arguments that it takes. The scan gets the rest."""
     own = inspect.signature(function).parameters
     scan_options = {name: value for name, value in arguments.items() if name not in own}
-    rows = Shares(client, source, where, scan_options).source(progress=progress)
-    result: pl.DataFrame = function(
-        rows, **{name: arguments[name] for name in arguments if name in own}
-    )
-    return result
+    rows = Shares(client, source, where, scan_options, progress=progress).source()
+    given = {
+        name: list(v) if isinstance(v, Iterator) else v
+        for name, v in arguments.items()
+        if name in own
+    }
+    for _ in range(RETRIES):
+        with suppress(ReadAgainError):  # start anew, so that all counts are of one read
+            return cast("pl.DataFrame", function(rows, **given))
+    return cast("pl.DataFrame", function(rows, **given))
 
 
 def ranking(

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, cast
+from uuid import UUID, uuid4
 
 import polars as pl
 
+from polars_imb._call.columns import Column, columns_read, to_expr
+from polars_imb._call.source import Part, Source
 from polars_imb._extras import require
-from polars_imb._inputs.columns import Column, columns_read, to_expr
-from polars_imb._inputs.source import Part, Source
 from polars_imb.dask.files import (
     READ_ERRORS,
     File,
@@ -29,10 +31,11 @@ if TYPE_CHECKING:
 
 
 _SHARES_PER_WORKER = 4
-_MAX_ROWS = 100_000_000  # in one share, so that a lost task is soon redone
+_MAX_ROWS = 25_000_000  # in one share, so that a worker can keep it, and a lost task is soon redone
 _MAX_FILES = 500
 _FAN_IN = 8  # results that one task adds
-_RETRIES = 3  # of a task that raised, as a read from a network may
+RETRIES = 3  # of a task that raised, as a read from a network may
+_TASK = {"pure": False, "retries": RETRIES}
 
 
 @dataclass(frozen=True)
@@ -102,6 +105,25 @@ def _run_share(
         raise
 
 
+class ReadAgainError(RuntimeError):
+    """A worker was lost with a share that it kept. Read again, that may not be the same rows."""
+
+
+def _stamped(work: Callable[[Any], Part], share: Any) -> tuple[frozenset[UUID], Part]:
+    """The result of one read, with a mark that no other read has."""
+    return frozenset([uuid4()]), work(share)
+
+
+def _on_kept(work: Callable[[Any], Part], kept: tuple[Any, Any]) -> tuple[Any, Part]:
+    return kept[0], work(kept[1])
+
+
+def _add_stamped(
+    add: Callable[[Sequence[Part]], Part], parts: Sequence[tuple[frozenset[UUID], Part]]
+) -> tuple[frozenset[UUID], Part]:
+    return frozenset().union(*(reads for reads, _ in parts)), add([part for _, part in parts])
+
+
 class Shares:
     """The rows of a source that meet `where`, cut into shares for a cluster's workers.
 
@@ -110,16 +132,26 @@ class Shares:
     """
 
     def __init__(
-        self, client: Client, source: Paths, where: Column | None, options: dict[str, Any]
+        self,
+        client: Client,
+        source: Paths,
+        where: Column | None,
+        options: dict[str, Any],
+        *,
+        progress: bool,
     ) -> None:
         require("distributed", extra="dask")
         self._client = cast(Any, client)  # its methods have no annotations
+        self._progress = progress
+        #: The futures of `keep`, and the reads that they came from.
+        self._kept: list[Any] | None = None
+        self._reads: frozenset[UUID] | None = None
         files, self._reader = list_files(source, options)
         #: The source's columns without its rows, to try a plan on before the workers get it.
         self.empty = pl.LazyFrame(schema=self._reader.schema)
         self._where = [] if where is None else [to_expr(where, "where")]
         for condition in self._where:
-            self.source(progress=False).is_rowwise(condition, "where")
+            self.source().is_rowwise(condition, "where")
         workers = max(len(self._client.nthreads()), 1)
         self._files = self._wanted(files)
         self._shares = list(cut(self._files, _SHARES_PER_WORKER * workers))
@@ -134,33 +166,41 @@ class Shares:
                 files = [file for file, met in zip(files, is_met, strict=True) if met]
         return files
 
-    def source(self, *, progress: bool) -> Source:
+    def source(self) -> Source:
         """The rows, as the frame functions take them."""
-        return Source(
-            self.empty, None, is_lazy=False, spread=partial(self.reduce, progress=progress)
-        )
+        return Source(self.empty, None, workers=self)
 
-    def reduce(
-        self,
-        work: Callable[[pl.LazyFrame], Part],
-        add: Callable[[Sequence[Part]], Part],
-        *,
-        progress: bool = False,
-    ) -> Part:
-        """Call `work` on each share's rows, then `add(results)` in a tree, keeping their order.
+    def _map(self, work: Callable[[Any], Part]) -> list[Any]:
+        if self._kept is not None:
+            return list(self._client.map(partial(_on_kept, work), self._kept, **_TASK))
+        read = partial(_run_share, work, self._reader, self._where)
+        return list(self._client.map(partial(_stamped, read), self._shares, **_TASK))
+
+    def keep(self, work: Callable[[Any], object]) -> Shares:
+        """Call `work` on each share once. Its results stay on the workers, as the new shares."""
+        kept = copy(self)
+        kept._kept = self._map(work)
+        return kept
+
+    def reduce(self, work: Callable[[Any], Part], add: Callable[[Sequence[Part]], Part]) -> Part:
+        """Call `work` on each share, then `add(results)` in a tree, keeping their order.
 
         Both run on the workers, so they must pickle, and may run more than once.
         """
         import distributed
 
-        options = {"pure": False, "retries": _RETRIES}
-        task = partial(_run_share, work, self._reader, self._where)
-        parts = self._client.map(task, self._shares, **options)
+        parts, add_all = self._map(work), partial(_add_stamped, add)
         while len(parts) > 1:
             starts = range(0, len(parts), _FAN_IN)
-            parts = [self._client.submit(add, parts[i : i + _FAN_IN], **options) for i in starts]
-        if progress:
+            parts = [self._client.submit(add_all, parts[i : i + _FAN_IN], **_TASK) for i in starts]
+        if self._progress:
             distributed.progress(parts)  # type: ignore[no-untyped-call]
-        result: Part = parts[0].result()
+        reads, result = parts[0].result()
         check_stamps(self._files)
-        return result
+        if self._kept is not None:
+            if self._reads not in (None, reads):
+                raise ReadAgainError(
+                    "workers were lost again and again; call again when they stay up"
+                )
+            self._reads = reads
+        return cast("Part", result)

@@ -6,7 +6,8 @@ from typing import TypeVar
 
 import polars as pl
 
-from polars_imb._measures.expressions import of_labels, of_scores
+from polars_imb._evaluation.expressions import of_labels, of_scores
+from polars_imb._formulas.metric import METRICS
 
 Function = TypeVar("Function", bound=Callable[..., pl.Expr])
 
@@ -18,18 +19,7 @@ _PARAMETERS = {
     "average": '"macro", "weighted" or "micro": average a per-class metric over classes.',
     "labels": "Labels to take as meant. An average runs over these classes.",
     "order": "The classes from lowest to highest. Numbers and Enums need none.",
-    "alpha": "How much the gap between recall and specificity counts.",
     "metric": "An expression to scale instead of geo, such as `imb.precision(...)`.",
-    "squared": "Square the metric before scaling it.",
-    "beta": "How many times as much recall counts as precision.",
-    "correction": "What stands in for a recall of 0.",
-    "max_fpr": "The false positive rate at which the area ends.",
-    "standardized": "Put the area on McClish's scale, as scikit-learn does.",
-    "fpr": "The highest false positive rate allowed.",
-    "precision": "The lowest precision allowed.",
-    "recall": "The lowest recall allowed.",
-    "k": "An int is so many rows, and a float such a share of them. Past the end it takes all.",
-    "bins": "The edges of the bins, or how many of equal count, as in `calibration`.",
     "weight": "How many rows each row stands for.",
     "zero_division": "0 or 1, to stand in for 0/0. By default it is null.",
     "ignore_nulls": "Leave out rows with a missing value, instead of failing.",
@@ -69,11 +59,13 @@ def documented(*, example: float, **arguments: float) -> Callable[[Function], Fu
             parameter for parameter in shared.values() if parameter.kind == parameter.KEYWORD_ONLY
         ]
         function.__signature__ = signature.replace(parameters=own)  # type: ignore[attr-defined]
+        declared = METRICS[function.__name__].declared
+        texts = _PARAMETERS | {name: parameter.text for name, (parameter, _) in declared.items()}
         column, values = _PREDICTIONS[prediction]
         function.__doc__ = _DOCSTRING.format(
             name=function.__name__,
             text=inspect.getdoc(function),
-            parameters="\n".join(f"{p.name}\n    {_PARAMETERS[p.name]}" for p in own),
+            parameters="\n".join(f"{p.name}\n    {texts[p.name]}" for p in own),
             column=column,
             values=values,
             arguments="".join(f", {name}={value}" for name, value in arguments.items()),

@@ -4,11 +4,11 @@ from typing import Unpack
 
 import polars as pl
 
+from polars_imb._call.columns import Column
+from polars_imb._evaluation.expressions import LabelOptions, of_labels
 from polars_imb._formulas import one_class
 from polars_imb._formulas.metric import METRICS, Metric
-from polars_imb._formulas.parameters import checked_parameter
-from polars_imb._inputs.columns import Column
-from polars_imb._measures.expressions import LabelOptions, of_labels
+from polars_imb._formulas.parameters import ALPHA
 from polars_imb.metrics._docstrings import documented
 
 
@@ -150,7 +150,7 @@ def iba(
         return of_labels(METRICS["iba"], y_true, y_pred, parameters, **options)
     if not isinstance(metric, pl.Expr):
         raise TypeError(f"metric must be an expression, like imb.f1('y', 'pred'); got {metric!r}")
-    checked_parameter("alpha", alpha)
+    ALPHA.rule("alpha", alpha)
     gap = of_labels(Metric("iba", "class", one_class.dominance), y_true, y_pred, **options)
     value = one_class.index_balanced(metric.cast(pl.Float64), gap, alpha=alpha, squared=squared)
     return value.alias("iba")

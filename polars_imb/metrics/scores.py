@@ -4,10 +4,10 @@ from typing import Unpack
 
 import polars as pl
 
+from polars_imb._call.columns import Column
+from polars_imb._evaluation.expressions import ScoreOptions, of_scores
 from polars_imb._formulas.metric import METRICS
 from polars_imb._formulas.parameters import Bins
-from polars_imb._inputs.columns import Column
-from polars_imb._measures.expressions import ScoreOptions, of_scores
 from polars_imb.metrics._docstrings import documented
 
 

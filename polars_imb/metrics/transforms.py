@@ -5,10 +5,10 @@ from numbers import Real
 
 import polars as pl
 
+from polars_imb._call.columns import Column, Input, expressions, with_inputs
+from polars_imb._call.faults import Fault, guarded
+from polars_imb._call.model import PROBABILITY, as_threshold, to_score
 from polars_imb._counts.bins import Grid, to_thresholds
-from polars_imb._inputs.columns import Column, Input, expressions, with_inputs
-from polars_imb._inputs.faults import Fault, guarded
-from polars_imb._inputs.rows import PROBABILITY, to_score
 
 
 def snap(y_score: Column, thresholds: Iterable[float]) -> pl.Expr:
@@ -30,12 +30,11 @@ def snap(y_score: Column, thresholds: Iterable[float]) -> pl.Expr:
     >>> df.select(imb.snap("score", [0.1, 0.5, 0.9]))["score"].to_list()
     [-inf, 0.1, 0.1, 0.9]
     """
-    given = to_thresholds(thresholds)
+    grid = Grid(to_thresholds(thresholds))
 
     def build(inputs: dict[str, Input]) -> pl.Expr:
         score = to_score(inputs["y_score"])
-        grid = Grid.of(score, given)
-        return grid.threshold(grid.index(score.values))
+        return as_threshold(grid.threshold(grid.index(score)), score)
 
     return with_inputs(expressions(y_score=y_score), build)
 

@@ -9,10 +9,10 @@ from typing import Any, ParamSpec
 
 import polars as pl
 
+from polars_imb._call.selection import AMOUNT_METRICS
+from polars_imb._call.source import Source
 from polars_imb._extras import require
 from polars_imb._formulas.metric import METRICS
-from polars_imb._formulas.selection import amount_metrics
-from polars_imb._inputs.query import Query
 from polars_imb.plot.layout import Chart
 
 Arguments = ParamSpec("Arguments")
@@ -46,14 +46,18 @@ def call(function: Callable[..., Any], arguments: dict[str, Any], **changes: Any
     accepted = inspect.signature(function).parameters
     given = {name: value for name, value in arguments.items() if name in accepted}
     # A chart needs its rows now, so even a LazyFrame's faults can come as a plain ValueError.
-    given["frame"] = Query.at_once(given["frame"]).source
+    given["frame"] = Source.of(given["frame"], at_once=True)
     table: pl.DataFrame = function(**given | changes)
     return table
 
 
 def amount_shares(arguments: dict[str, Any]) -> list[str]:
     """What `amount=` adds to the metrics that are drawn by default."""
-    return [name for name in amount_metrics(arguments["amount"]) if METRICS[name].kind != "count"]
+    return (
+        []
+        if arguments["amount"] is None
+        else [n for n in AMOUNT_METRICS if METRICS[n].kind != "count"]
+    )
 
 
 def compares_models(arguments: dict[str, Any]) -> bool:

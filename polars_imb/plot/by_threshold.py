@@ -7,14 +7,15 @@ from typing import Any
 
 import polars as pl
 
-from polars_imb._formulas.parameters import Options
-from polars_imb._formulas.selection import is_aliased
-from polars_imb._inputs.columns import name_of
-from polars_imb._inputs.query import Keys, Query, join_segments
-from polars_imb._measures.search import Search
-from polars_imb._measures.thresholds import FIXED, counts_at, score_models, select_metrics
+from polars_imb._call.columns import name_of
+from polars_imb._call.driver import finish as finish_table
+from polars_imb._call.segments import join_segments
+from polars_imb._call.selection import is_aliased
+from polars_imb._counts.ways import count_at_thresholds
+from polars_imb._evaluation.search import FIXED, Search
 from polars_imb._polars import collect
 from polars_imb._tables.best_threshold import best_threshold
+from polars_imb._tables.sweep import sweeping
 from polars_imb.plot.arguments import amount_shares, with_arguments_of
 from polars_imb.plot.drawing import Drawing
 from polars_imb.plot.layout import (
@@ -35,27 +36,18 @@ _BEST = "best:"
 
 def _searched(arguments: dict[str, Any]) -> tuple[pl.DataFrame, Search]:
     """The sweep, with each segment's best threshold in a column after the counts."""
-
-    def given(*names: str) -> dict[str, Any]:
-        return {name: arguments[name] for name in names}
-
-    query = Query.at_once(**given("frame", "group_by", "overall"))
-    options = Options(**given("alpha", "beta", "zero_division", "level", "weight_kind"))
     metrics = arguments["metrics"]
     if metrics is None:
         metrics = [*DEFAULT_METRICS, *amount_shares(arguments)]
-    selection = select_metrics(query, metrics, options, **given("weight", "amount"))
-    columns = given("y_true", "y_score", "positive", "labels", "ignore_nulls", "weight", "amount")
-    models = score_models(query, **columns)
-    search = Search.of(models, selection, **given("maximize", "minimize", "where"))
-    counts, height = counts_at(models, search.everything, arguments["thresholds"])
-
-    def tabulate(counts: pl.LazyFrame, keys: Keys) -> pl.LazyFrame:
-        held = collect(counts, height).lazy()  # swept once, to search and to draw
-        best = search.best_rows(held, keys).select(*keys, pl.col("threshold").alias(_BEST))
-        return search.shown.per_row(join_segments(held, best, keys), keys, *FIXED, _BEST)
-
-    return query.finish(search.each_model(counts, tabulate), height), search
+    call = sweeping({**arguments, "metrics": metrics}, at_once=True)
+    search = Search.of(call, arguments)
+    counts = count_at_thresholds(call, search.terms, arguments["thresholds"])
+    # It is swept once, to search and to draw.
+    counts = replace(counts, points=collect(counts.curve, counts.height).lazy())
+    best = search.best_rows(counts).select(*call.keys, pl.col("threshold").alias(_BEST))
+    points = join_segments(search.points(counts), best, call.keys)
+    table = finish_table(call, search.shown.per_row(points, call.keys, *FIXED, _BEST))
+    return collect(table, counts.height), search
 
 
 def _points(drawing: Drawing, goal: str) -> pl.DataFrame:

@@ -6,9 +6,8 @@ from typing import Any
 
 import polars as pl
 
+from polars_imb._evaluation.search import FIXED
 from polars_imb._formulas.metric import METRICS
-from polars_imb._formulas.selection import over_columns
-from polars_imb._measures.thresholds import FIXED
 from polars_imb._tables.gains import gains as gains_table
 from polars_imb.plot.arguments import amount_shares, call, compares_models, with_arguments_of
 from polars_imb.plot.drawing import Drawing
@@ -36,7 +35,7 @@ def gains(**arguments: Any) -> Chart:
     names = list(drawing.metrics)
     colours, panels = drawing.colours_and_panels(compares_models=compares_models(arguments))
     # Rows picked at random hold the same share of the positives as they are of all rows.
-    guess = over_columns(METRICS["flag_rate"], "guess")
+    guess = METRICS["flag_rate"].expr
     cuts = drawing.long(drawing.rows).with_columns(
         guess=pl.when(pl.col("metric").is_in(shares_found)).then(guess),
         colour=drawing.name(colours),

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from polars_imb._inputs.columns import listed
-from polars_imb._measures.thresholds import FIXED
-from polars_imb._polars import col
-from polars_imb._tables.ranking import ranking
-from polars_imb._tables.sweep import sweep
-from polars_imb.plot.arguments import call, compares_models, with_arguments_of
+from polars_imb._call.columns import listed
+from polars_imb._call.driver import finish as finish_table
+from polars_imb._call.segments import in_order
+from polars_imb._counts.by_batches import with_curve
+from polars_imb._counts.ways import count_at_thresholds, on_grid, tally_on_grid
+from polars_imb._evaluation.search import FIXED
+from polars_imb._evaluation.values import over_curve
+from polars_imb._formulas.metric import METRICS
+from polars_imb._polars import collect
+from polars_imb._tables.sweep import sweep, sweeping, swept
+from polars_imb.plot.arguments import compares_models, with_arguments_of
 from polars_imb.plot.drawing import Drawing
 from polars_imb.plot.layout import (
     Chart,
@@ -27,12 +33,24 @@ if TYPE_CHECKING:
     import altair as alt
 
 
-def _areas(arguments: dict[str, Any], drawing: Drawing, metric: str) -> pl.Series:
-    """Each group's exact area, which a sweep on given thresholds could not tell."""
-    table, keys = call(ranking, arguments, metrics=metric), list(map(col, drawing.groups.columns))
-    if keys:
-        table = drawing.groups.join(table, on=keys, nulls_equal=True, maintain_order="left")
-    return table[metric]
+def _swept(arguments: dict[str, Any], area: str) -> tuple[pl.DataFrame, list[float | None]]:
+    """The sweep, and the exact area of each of its curves in turn, from one read."""
+    call, metric, thresholds = (
+        sweeping(arguments, at_once=True),
+        METRICS[area],
+        arguments["thresholds"],
+    )
+    terms = call.selection.terms
+    if thresholds is None:
+        counts = count_at_thresholds(call, terms, None)
+        exact = counts = replace(counts, points=collect(counts.curve, counts.height).lazy())
+    else:  # points on given thresholds cannot tell the area
+        tally = tally_on_grid(call, terms, thresholds)
+        exact = with_curve(tally, is_symmetric=metric.is_symmetric)
+        counts = on_grid(exact, tally, terms)
+    areas = in_order(over_curve(exact.curve, call.keys, {area: metric}), call.keys)
+    table = collect(finish_table(call, swept(counts)), counts.height)
+    return table, collect(areas, exact.height)[area].to_list()
 
 
 def _curves(
@@ -45,13 +63,13 @@ def _curves(
     drawn = [x, y, "prevalence"]
     given = [] if arguments["metrics"] is None else listed(arguments["metrics"])
     further = [entry for entry in given if isinstance(entry, pl.Expr) or entry not in drawn]
-    drawing = Drawing.of(call(sweep, arguments, metrics=[*drawn, *further]), FIXED)
+    table, areas = _swept({**arguments, "metrics": [*drawn, *further]}, area)
+    drawing = Drawing.of(table, FIXED)
     shown = {name: column for name, column in drawing.metrics.items() if name not in drawn}
     colours, panels = drawing.colours_and_panels(compares_models=compares_models(arguments))
     rows = thin(drawing.rows, [drawing.metrics[x], drawing.metrics[y]])
     texts = [
-        f"{area_label} {'undefined' if value is None else format(value, '.3f')}"
-        for value in _areas(arguments, drawing, area)
+        f"{area_label} {'undefined' if value is None else format(value, '.3f')}" for value in areas
     ]
     text = pl.lit(pl.Series(texts, dtype=pl.String)).gather(pl.col("group"))
     data = (

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from polars_imb._inputs.columns import Input
+from polars_imb._call.columns import Input
 from polars_imb._polars import col
 
 OVERALL = "overall"

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from polars_imb._call.columns import to_lazy
 from polars_imb._extras import require
-from polars_imb._inputs.columns import to_lazy
 from polars_imb.plot.drawing import Drawing
 from polars_imb.plot.layout import Chart, colour_by, finish, guide_line, in_order_of
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import polars as pl
 
-from polars_imb._measures.thresholds import FIXED
+from polars_imb._evaluation.search import FIXED
 
 if TYPE_CHECKING:
     import altair as alt

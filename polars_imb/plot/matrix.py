@@ -6,8 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from polars_imb._inputs.columns import Input
-from polars_imb._inputs.labelling import common_dtype
+from polars_imb._call.columns import Input
+from polars_imb._call.labelling import common_dtype
 from polars_imb._tables.confusion import confusion as confusion_table
 from polars_imb.plot.arguments import call, with_arguments_of
 from polars_imb.plot.drawing import Drawing

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from polars_imb._inputs.query import within
+from polars_imb._call.segments import within
 from polars_imb.plot.layout import MAX_LINES, MAX_ROWS, refuse_above
 
 POINTS = 1000

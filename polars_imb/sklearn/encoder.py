@@ -16,7 +16,7 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from polars_imb._inputs.columns import Input
+from polars_imb._call.columns import Input
 from polars_imb._polars import col
 from polars_imb.arrays.conversion import ArrayLike, to_weight_column
 from polars_imb.sklearn.labels import to_labels

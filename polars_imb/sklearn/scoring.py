@@ -10,12 +10,10 @@ import numpy as np
 import polars as pl
 from sklearn.metrics import make_scorer
 
-from polars_imb._formulas.metric import METRICS
-from polars_imb._formulas.parameters import Options
-from polars_imb._formulas.selection import Selection
-from polars_imb._formulas.selection import metric as with_parameters
-from polars_imb._inputs.query import Query
-from polars_imb._inputs.task import Kind, Task
+from polars_imb._call.metric_names import metric as with_parameters
+from polars_imb._call.selection import Selection
+from polars_imb._call.task import Task
+from polars_imb._formulas.metric import METRICS, Kind
 from polars_imb._polars import col
 from polars_imb._tables.ranking import ranking
 from polars_imb._tables.summary import summary
@@ -163,8 +161,8 @@ class _Needs(NamedTuple):
 
 
 def _select(metric: str | pl.Expr, options: dict[str, Any]) -> Selection:
-    query, given = Query.of(pl.DataFrame()), {"threshold": pl.Float64()}
-    nothing = Selection.of(query, Options(**options), get_args(Kind), given=given, amount="amount")
+    nothing = Selection.of({**options, "amount": "amount"}, {})
+    nothing = nothing.allowing(get_args(Kind), threshold=pl.Float64())
     return nothing.with_entry(_VALUE, _expression(metric), "metric")
 
 
@@ -174,9 +172,8 @@ def _needs(metric: str | pl.Expr, threshold: float | None, options: dict[str, An
         raise TypeError(f"threshold must be a number, not {threshold!r}")
     selection = _select(metric, options)
     selection.reads_scores(has_threshold=threshold is not None)
-    reads = [selection.custom[_VALUE].meta.root_names()]
-    reads += [list(each.reads) for each in selection.metrics.values()]
-    reads_threshold = any("threshold" in names for names in reads)
+    roots = selection.custom[_VALUE].meta.root_names()
+    reads_threshold = "threshold" in roots or selection.reads_threshold
     if reads_threshold and threshold is None:
         raise ValueError("metric depends on the threshold; pass one as threshold=")
     methods: tuple[str, ...] = _LABELS
@@ -192,7 +189,7 @@ def _needs(metric: str | pl.Expr, threshold: float | None, options: dict[str, An
 def _checked_classes(metric: str | pl.Expr, options: dict[str, Any]) -> dict[str, Any]:
     """The options about classes, as plain values that can be pickled and read again."""
     selection = _select(metric, {})
-    task = Task.of(selection.kinds, **options)
+    task = Task.of(options, selection.kinds)
     selection.refuse_averaged_bounds(task.average)
     return {name: getattr(task, name) for name in options}
 

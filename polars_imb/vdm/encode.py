@@ -8,11 +8,10 @@ from uuid import uuid4
 
 import polars as pl
 
-from polars_imb._inputs.columns import Column, Columns, Frame, Input, expressions, resolve, to_lazy
-from polars_imb._inputs.query import Query
+from polars_imb._call.columns import Column, Columns, Frame, Input, expressions, resolve, to_lazy
 from polars_imb.vdm.join import output_names, with_probabilities
 from polars_imb.vdm.lookup import class_names
-from polars_imb.vdm.table import check_smoothing, count_values
+from polars_imb.vdm.table import check_smoothing, count_values, counting
 from polars_imb.vdm.values import select_features, value_text
 
 Folder: TypeAlias = str | os.PathLike[str]
@@ -57,11 +56,11 @@ class _Snapshot:
     def count(self, features: list[Input], by: str | None = None) -> tuple[pl.DataFrame, Input]:
         """`count_values`, with the key as a column `fold`."""
         weight = self.inputs["weight"].values if "weight" in self.inputs else None
-        query = Query.at_once(self.rows, by)
-        cells, label = count_values(
-            query, features, self.inputs["target"].values, weight, self.ignore_nulls
-        )
-        return cells.plan.rename(dict.fromkeys(query.keys, "fold")).collect(), label
+        arguments = {"frame": self.rows, "target": self.inputs["target"].values, "weight": weight}
+        arguments |= {"group_by": by, "ignore_nulls": self.ignore_nulls}
+        call = counting(arguments, features, at_once=True)
+        cells, label = count_values(call)
+        return cells.rename(dict.fromkeys(call.keys, "fold")), label
 
     def add_folds(self, parts: Iterable[pl.LazyFrame]) -> None:
         """Add the column of folds, given in consecutive parts."""

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_imb._inputs.columns import Column
+from polars_imb._call.columns import Column
 
 Integers: TypeAlias = NDArray[np.integer[Any]]
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from polars_imb._inputs.columns import Frame, resolve, to_lazy
-from polars_imb._inputs.faults import Fault, guarded, raise_first
+from polars_imb._call.columns import Frame, resolve, to_lazy
+from polars_imb._call.faults import Fault, guarded, raise_first
 from polars_imb._polars import col, collect
 from polars_imb.vdm.lookup import Lookup, Unseen, read_table
 from polars_imb.vdm.values import to_feature, value_text

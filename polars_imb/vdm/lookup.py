@@ -6,8 +6,8 @@ from typing import Literal, TypeAlias, get_args
 
 import polars as pl
 
-from polars_imb._inputs.columns import Input, is_number, is_text
-from polars_imb._inputs.faults import Fault, quote
+from polars_imb._call.columns import Input, is_number, is_text
+from polars_imb._call.faults import Fault, quote
 from polars_imb.vdm.values import continuous_message, value_text
 
 Unseen: TypeAlias = Literal["raise", "prior", "zero"]

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from polars_imb._inputs.columns import Column, Columns, Input, to_lazy, with_inputs
-from polars_imb._inputs.faults import guarded
+from polars_imb._call.columns import Column, Columns, Input, to_lazy, with_inputs
+from polars_imb._call.faults import guarded
 from polars_imb._polars import col
 from polars_imb.vdm.distance import feature_distance
 from polars_imb.vdm.join import with_rows

@@ -1,27 +1,21 @@
 """The table of p(class | feature value)."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
-from polars_imb._counts.tally import Recipe, counted_cells
-from polars_imb._inputs.columns import Column, Columns, Frame, Input, expressions, resolve
-from polars_imb._inputs.faults import (
-    SOURCE_CHANGED,
-    Fault,
-    among,
-    only,
-    passes,
-    raise_first,
-)
-from polars_imb._inputs.models import Models
-from polars_imb._inputs.query import Query
-from polars_imb._inputs.rows import Rows
-from polars_imb._inputs.source import Source
-from polars_imb._inputs.task import Task
+from polars_imb._call.call import Call
+from polars_imb._call.columns import Column, Columns, Frame, Input, to_lazy
+from polars_imb._call.driver import run
+from polars_imb._call.faults import Fault, among, only, raise_first
+from polars_imb._counts.batches import Batches
+from polars_imb._counts.checks import counted_cells
+from polars_imb._counts.tally import Tally
+from polars_imb._polars import collect
 from polars_imb.vdm.values import continuous_message, select_features, value_text
 
 #: A table has a row for every value and class, so an ID column as target would exhaust memory.
@@ -52,61 +46,63 @@ def _class_limit(label: Input, counted: pl.Expr | None) -> Fault:
     return Fault(only(label.values, counted).n_unique() > MAX_CLASSES, too_many_classes(label))
 
 
-def count_values(
-    query: Query[Any],
-    features: Sequence[Input],
-    target: Column,
-    weight: Column | None,
-    ignore_nulls: bool,
-) -> tuple[Source, Input]:
-    """Checked counts by the keys, `feature`, `value` and `label`; and the label column.
+class ValueCounts(NamedTuple):
+    """Checked counts by the keys, `feature`, `value` and `label`.
 
     Rows that do not count remain, with count 0.
     """
-    inputs = resolve(query.source.plan, expressions(target=target, weight=weight))
-    inputs["y_true"] = inputs.pop("target")
-    task = Task.of(ignore_nulls=ignore_nulls, shows_classes=True)
-    each = [Rows.of(task, {**inputs, "feature": feature.bounded}) for feature in features]
-    readings = Models(query, each).read_apart()
-    recipes = [Recipe(reading, dimensions={"feature": pl.col("feature")}) for reading in readings]
-    source, rows = readings[0].source, readings[0].rows
-    counted = counted_cells(rows)
-    faults = [_class_limit(rows.truth, counted), *recipes[0].faults]
-    if not source.is_lazy and (source.height is None or source.height > _FIRST_ROWS):
-        # The first rows expose an ID before it is counted against every feature.
-        first = source.plan.head(_FIRST_ROWS).with_columns(
-            rows.truth.bounded.values.alias("y_true")
-        )
-        raise_first(first.collect(), [_class_limit(rows.truth, rows.counted)])
-    if "witness" in rows.inputs:
-        reads = recipes[0].fingerprints.sum().over("feature")
-        has_empty_read = pl.col("feature").n_unique().is_between(1, len(features) - 1)
-        faults.append(Fault((reads.n_unique() > 1) | has_empty_read, SOURCE_CHANGED))
 
-    parts = []
-    for feature, recipe in zip(features, recipes, strict=True):
-        value, is_float = feature.stored("feature"), feature.dtype.is_float()
-        cells = recipe.count(recipe.reading.source).lazy()
-        parts.append(
-            cells.with_columns(
-                feature=pl.lit(feature.name),
-                value=value_text(value),
-                fractional=value.fractional if is_float else False,
-            )
-        )
-        if is_float:
-            found = (pl.col("feature") == feature.name) & pl.col("fractional")
-            faults.append(Fault(among(found, counted).any(), continuous_message(feature)))
-    if source.is_lazy and len(parts) > 1:  # an ID fails here, before it meets the other features
-        parts[0] = parts[0].filter(passes(faults[:1]).all())
-    count = rows.weight.narrow(pl.col("count")) if rows.weight else pl.col("count")
-    if counted is not None:
-        count = pl.when(counted).then(count).otherwise(0)
-    table = source.checked(pl.concat(parts, how="diagonal"), faults)
-    table = table.then(
-        lambda cells: cells.select(*query.keys, *_VALUE, label="y_true", count=count)
+    cells: pl.DataFrame
+    label: Input
+
+    @property
+    def height(self) -> int:
+        return self.cells.height
+
+
+def counting(arguments: Mapping[str, Any], features: list[Input], *, at_once: bool = False) -> Call:
+    """The Call for `count_values`, from `frame`, `target`, `weight` and `ignore_nulls`."""
+    return Call.of(
+        arguments,
+        [],
+        role="y_pred",
+        truth="target",
+        shows=["classes"],
+        features=lambda *_: features,
+        at_once=at_once,
     )
-    return table, rows.truth.stored("label")
+
+
+def count_values(call: Call) -> ValueCounts:
+    """It reads the rows at once, and counts each feature in each batch of them."""
+    model, count = call.model, pl.col("count")
+    tallies = [Tally(call, dimensions=partial(_value_of, feature)) for feature in call.features]
+
+    def count_batch(batch: pl.DataFrame) -> list[pl.DataFrame]:
+        if batch.height > _FIRST_ROWS:  # expose an ID before it is counted against every feature
+            first = batch.head(_FIRST_ROWS).with_columns(y_true=model.truth.bounded.values)
+            raise_first(first, [_class_limit(model.truth, model.counted)])
+        return [tally.count_batch(batch) for tally in tallies]
+
+    def add(parts: Sequence[list[pl.DataFrame]]) -> list[pl.DataFrame]:
+        return [tally.add(each) for tally, *each in zip(tallies, *parts, strict=True)]
+
+    found, counted, parts = Batches(call.source).fold(count_batch, add), counted_cells(model), []
+    raise_first(found[0], [_class_limit(model.truth, counted), *tallies[0].faults])
+    size = model.weight.narrow(count) if model.weight else count
+    size = size if counted is None else pl.when(counted).then(size).otherwise(0)
+    for feature, cells in zip(call.features, found, strict=True):
+        value = feature.stored("value")
+        if feature.dtype.is_float():
+            is_continuous = among(value.fractional, counted).any()
+            raise_first(cells, [Fault(is_continuous, continuous_message(feature))])
+        columns = {"feature": pl.lit(feature.name), "value": value_text(value)}
+        parts.append(cells.lazy().select(*call.keys, **columns, label="y_true", count=size))
+    return ValueCounts(collect(pl.concat(parts), 0), model.truth.stored("label"))
+
+
+def _value_of(feature: Input, _: object) -> dict[str, pl.Expr]:
+    return {"value": feature.bounded.values}
 
 
 def vdm_table(
@@ -161,14 +157,17 @@ def vdm_table(
     │ colour  ┆ red   ┆ 1     ┆ 2     ┆ 0.666667    │
     └─────────┴───────┴───────┴───────┴─────────────┘
     """
+    arguments = dict(locals())
     check_smoothing(smoothing)
-    query = Query.of(frame)
-    selected = select_features(frame.lazy(), features, target=target, weight=weight)
-    source, _ = count_values(query, selected, target, weight, ignore_nulls)
+    selected = select_features(to_lazy(frame), features, target=target, weight=weight)
+    tabulate = partial(_with_probabilities, smoothing=smoothing)
+    return run(frame, counting(arguments, selected), count_values, tabulate, is_native=False)
+
+
+def _with_probabilities(counts: ValueCounts, *, smoothing: float) -> pl.LazyFrame:
     count = pl.col("count")
-    cells = source.shared(
-        source.plan.filter(count > 0).group_by(*_VALUE, "label").agg(count.sum())
-    ).plan
+    summed = counts.cells.lazy().filter(count > 0).group_by(*_VALUE, "label").agg(count.sum())
+    cells = collect(summed, counts.height).lazy()
     values = cells.group_by(_VALUE).agg(total=count.sum()).sort(_VALUE, nulls_last=True)
     classes = (
         cells.group_by("label")
@@ -182,4 +181,4 @@ def vdm_table(
         .with_columns(count.fill_null(0))
     )
     share = probability(count, pl.col("total"), pl.col("prior"), smoothing)
-    return query.finish(table.select(*_VALUE, "label", count, probability=share), source.height)
+    return table.select(*_VALUE, "label", count, probability=share)

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from polars_imb._inputs.columns import (
+from polars_imb._call.columns import (
     Column,
     Columns,
     Input,

@@ -1,0 +1,1 @@
+"""Counts become the values of metrics, for all segments and models at once."""

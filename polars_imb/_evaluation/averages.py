@@ -1,0 +1,146 @@
+"""One value from a row per class: an average of a per-class metric, or a whole-table one."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import polars as pl
+
+from polars_imb._call.columns import is_number
+from polars_imb._call.faults import only
+from polars_imb._call.labelling import Labelling
+from polars_imb._call.segments import Keys, per_segment
+from polars_imb._call.selection import Selection
+from polars_imb._formulas import one_class
+from polars_imb._formulas.metric import Metric
+from polars_imb._formulas.parameters import Conventions
+from polars_imb._formulas.sums import COUNT, SUBSETS, TERMS
+from polars_imb._formulas.views import Quadrants
+from polars_imb._polars import INT128, Getter, col
+
+
+@dataclass(frozen=True)
+class Averager:
+    """Builds aggregations over the class rows that `get` reads."""
+
+    labelling: Labelling
+    has_integer_weights: bool = False
+    #: Whether a row with a null label may stand in for a segment in which no row counts.
+    has_null_class: bool = False
+    get: Getter = pl.col
+
+    @property
+    def _picked(self) -> pl.Expr | None:
+        """The classes that enter an average, or None if all do."""
+        task, labelling, label = self.labelling.task, self.labelling, self.get("label")
+        if task.average is None:
+            return label == pl.lit(1).cast(labelling.dtype)
+        if task.labels:
+            return label.is_in(labelling.series(task.labels).implode())
+        return label.is_not_null() if self.has_null_class else None
+
+    def pooled(self, column: str) -> pl.Expr:
+        """A term, added up over the classes."""
+        term = TERMS[column]
+        if self.labelling.task.average is None and "tn" in SUBSETS[term.subset]:
+            # 0/1 labels beside an ordered metric. Class 1 may have no row to hold its tn.
+            is_other = self.get("label").cast(pl.Float64) == 0
+            return self.get(term.of_other_class.column).filter(is_other).sum()
+        values = only(self.get(column), self._picked)
+        if self.has_integer_weights and term.sum == COUNT:
+            return values.cast(INT128).sum().cast(pl.Int64)  # fails rather than wraps
+        return values.sum()
+
+    def mean(self, values: pl.Expr, conventions: Conventions) -> pl.Expr:
+        """The macro or weighted average of per-class values, skipping nulls."""
+        values, counts = only(values, self._picked), Quadrants(self.get, conventions)
+        if self.labelling.task.average == "macro":
+            return values.mean()
+        support = only(one_class.positives(counts), self._picked).cast(pl.Float64)
+        return counts.ratio(values.dot(support), support.filter(values.is_not_null()).sum())
+
+    def is_mean(self, metric: Metric) -> bool:
+        return metric.kind == "class" and self.labelling.task.average in ("macro", "weighted")
+
+    def __call__(self, metric: Metric) -> pl.Expr:
+        if metric.bound_of and metric.per_class and self.labelling.task.average:
+            return pl.lit(None, pl.Float64)  # an average of bounds is no bound of the average
+        if self.is_mean(metric):
+            return self.mean(metric.value(self.get, is_averaged=True), metric.conventions)
+        return metric.value(self.pooled if metric.per_class else self.get)
+
+
+def with_class_values(classes: pl.LazyFrame, selection: Selection) -> pl.LazyFrame:
+    """Add a column for each per-class metric that is read, as `averaged` expects."""
+    metrics = selection.metrics.items()
+    return classes.with_columns(m.expr.alias(n) for n, m in metrics if m.per_class or n == "count")
+
+
+def _for_average(metric: Metric, name: str) -> pl.Expr:
+    """A class's value as it enters an average: for most metrics, its column as it is."""
+    if metric.kind != "class":
+        return col(name)
+    if metric.bound_of:
+        return pl.lit(None, pl.Float64).alias(name)
+    value = metric.value(pl.col, is_averaged=True)
+    return col(name) if value.meta.eq(metric.expr) else value.alias(name)
+
+
+@lru_cache(maxsize=1024)  # building an expression takes longer than running it on few classes
+def _aggregation(averager: Averager, metric: Metric, name: str) -> pl.Expr:
+    if averager.is_mean(metric) and not metric.bound_of:
+        return averager.mean(_for_average(metric, name), metric.conventions).alias(name)
+    return averager(metric).alias(name)
+
+
+def is_averaged(name: str, selection: Selection) -> bool:
+    """Whether a user's expression is evaluated for each class, and then averaged."""
+    metrics = selection.only([name]).metrics
+    of_one_class = {
+        m.kind not in ("table", "ordered", "multiclass") for n, m in metrics.items() if n != "count"
+    }
+    if len(of_one_class) > 1:
+        raise ValueError(
+            f"metric {name!r} mixes per-class and whole-table metrics, so it cannot be averaged "
+            "over classes; ask for both, and combine them in the result"
+        )
+    return True in of_one_class
+
+
+def averaged(
+    classes: pl.LazyFrame, averager: Averager, selection: Selection, keys: Keys
+) -> pl.LazyFrame:
+    """The keys and the selected metrics of each segment, from `with_class_values`."""
+    if not selection.custom:
+        values = (
+            _aggregation(averager, metric, name) for name, metric in selection.metrics.items()
+        )
+        return per_segment(classes, keys, *values)
+    is_mean = averager.labelling.task.average in ("macro", "weighted")
+    by_class = selection.only(n for n in selection.custom if is_mean and is_averaged(n, selection))
+    direct = selection.only(name for name in selection.entries if name not in by_class.entries)
+    direct.require_rowwise()
+    staged = {name: f"custom:{name}" for name in by_class.entries}
+    readable = (_for_average(metric, name) for name, metric in by_class.metrics.items())
+    classes = by_class.with_keys_read(classes.with_columns(readable)).with_columns(
+        by_class.entry(name, keys).alias(column) for name, column in staged.items()
+    )
+    dtypes = classes.select(staged.values()).collect_schema().dtypes()
+    for name, dtype in zip(staged, dtypes, strict=True):
+        if not is_number(dtype):
+            raise TypeError(
+                f"metric {name!r} is {dtype}, so it cannot be averaged over classes; "
+                "derive it from the result, or pass total=False to report"
+            )
+    result = per_segment(
+        classes,
+        keys,
+        *(_aggregation(averager, metric, name) for name, metric in direct.metrics.items()),
+        *(averager.mean(pl.col(c), selection.conventions).alias(c) for c in staged.values()),
+    )
+    return direct.with_keys_read(result).select(
+        *keys,
+        *(
+            pl.col(staged[name]).alias(name) if name in staged else direct.entry(name, keys)
+            for name in selection.entries
+        ),
+    )

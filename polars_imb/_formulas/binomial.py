@@ -1,0 +1,108 @@
+"""The bounds of a proportion: Wilson's, on the number of rows that its weights are worth."""
+
+from collections.abc import Callable
+from statistics import NormalDist
+from typing import Literal, NamedTuple, TypeAlias
+
+import polars as pl
+
+from polars_imb._formulas.metric import Proportion
+from polars_imb._formulas.sums import SQUARES, Quadrant
+from polars_imb._formulas.unseen import unseen_weight
+from polars_imb._formulas.views import Classes, Quadrants
+
+Side: TypeAlias = Literal["lower", "upper"]
+SIDES: tuple[Side, Side] = ("lower", "upper")
+
+
+def normal_quantile(level: float) -> float:
+    """How many standard errors a two-sided interval of this level reaches."""
+    return -NormalDist().inv_cdf((1 - level) / 2)
+
+
+def wilson(hits: pl.Expr, misses: pl.Expr, side: Side, z: pl.Expr | float) -> pl.Expr:
+    """One end of Wilson's score interval, which is null without rows."""
+    size = hits + misses
+    share, prior = hits / size, pl.when(size > 0).then(z**2 / size)
+    margin = (prior * (share * (1 - share) + prior / 4)).sqrt()
+    # The clips only remove rounding, so that a share of 0 or 1 is its own bound.
+    if side == "lower":
+        return ((share + prior / 2 - margin) / (1 + prior)).clip(0, share)
+    return ((share + prior / 2 + margin) / (1 + prior)).clip(share, 1)
+
+
+def clopper_pearson(hits: pl.Expr, misses: pl.Expr, side: Side, z: pl.Expr | float) -> pl.Expr:
+    """One end of the exact binomial interval, by Camp and Paulson's cube-root formula."""
+    if side == "upper":
+        return 1 - clopper_pearson(misses, hits, "lower", z)
+    a, b = 1 / (9 * hits), 1 / (9 * (misses + 1))
+    reach = z * (a * (1 - b) ** 2 + b * (1 - a) ** 2 - z**2 * a * b).clip(0).sqrt()
+    root = ((1 - a) ** 2 - z**2 * a) / ((1 - a) * (1 - b) + reach)
+    odds = pl.when(a < 1).then(root.clip(0) ** 3 * b / a).otherwise(0.0)
+    return pl.when(hits + misses > 0).then(odds / (1 + odds))
+
+
+class Trials(NamedTuple):
+    """A proportion's hits and misses."""
+
+    hits: pl.Expr
+    misses: pl.Expr
+    #: Under sampling weights: for each of the two, its sum of squared weights, and the weight of
+    #: a row that the sample may have missed.
+    weights: dict[str, pl.Expr] | None = None
+
+    @classmethod
+    def of(cls, view: Quadrants | Classes, proportion: Proportion) -> "Trials":
+        def total(of_class: Callable[[Quadrants], pl.Expr]) -> pl.Expr:
+            return view.sum(of_class) if isinstance(view, Classes) else of_class(view)
+
+        def weights(name: str, quadrants: tuple[Quadrant, ...]) -> dict[str, pl.Expr]:
+            def heaviest(c: Quadrants) -> pl.Expr:
+                return pl.max_horizontal(unseen_weight(c, quadrant) for quadrant in quadrants)
+
+            unseen = view.max(heaviest) if isinstance(view, Classes) else heaviest(view)
+            squares = total(lambda c: c.sum(SQUARES, *quadrants))
+            return {f"{name}_squares": squares, f"{name}_unseen": unseen}
+
+        hits, misses = proportion
+        counts = total(lambda c: c.count(*hits)), total(lambda c: c.count(*misses))
+        if (view.each if isinstance(view, Classes) else view).conventions.weight_kind != "sampling":
+            return cls(*counts)
+        return cls(*counts, weights("hits", hits) | weights("misses", misses))
+
+    def bound(self, side: Side, z: pl.Expr | float, *, is_exact: bool = False) -> pl.Expr:
+        """Under sampling weights it is the share of the sampled rows that is binomial.
+
+        So hits and misses are each counted in rows, by Kish's formula. That share is bounded, and
+        then weighed again. At the bound one of the two is larger than it was seen to be, and the
+        rows that it then lacks are taken to be the heaviest that they could be.
+        """
+        binomial = clopper_pearson if is_exact else wilson
+        if self.weights is None:
+            return binomial(self.hits, self.misses, side, z)
+        # The fields of a struct are computed once, however often the next step mentions them.
+        fields = pl.struct(hits=self.hits, misses=self.misses, z=z, **self.weights)
+        hits, misses, z = map(pl.field, ("hits", "misses", "z"))
+        grows, shrinks = ("misses", "hits") if side == "lower" else ("hits", "misses")
+        fields = fields.struct.with_fields(
+            _row_weight(shrinks).alias(f"{shrinks}_weight"),
+            _row_weight_at_bound(grows, z).alias(f"{grows}_weight"),
+        )
+        of_hit, of_miss, share = map(pl.field, ("hits_weight", "misses_weight", "share"))
+        fields = fields.struct.with_fields(share=binomial(hits / of_hit, misses / of_miss, side, z))
+        weighed = share / (share + (1 - share) * (of_miss / of_hit))
+        bound = pl.when(hits + misses > 0).then(weighed)
+        return fields.struct.with_fields(bound=bound).struct.field("bound")
+
+
+def _row_weight(name: str) -> pl.Expr:
+    total, squares, unseen = (pl.field(name + end) for end in ("", "_squares", "_unseen"))
+    return pl.when(total > 0, squares > 0).then(squares / total).otherwise(unseen)
+
+
+def _row_weight_at_bound(name: str, z: pl.Expr) -> pl.Expr:
+    total, squares = pl.field(name), pl.field(f"{name}_squares").clip(0)
+    unseen = pl.max_horizontal(pl.field(f"{name}_unseen"), _row_weight(name))
+    # The score bound of a Poisson sum, whose variance grows by `unseen` for each unit added.
+    lacking = z**2 * unseen / 2 + z * ((z * unseen / 2) ** 2 + squares).sqrt()
+    return (squares + lacking * unseen) / (total + lacking)

@@ -1,1 +1,0 @@
-"""The arguments of a call become checked columns."""

@@ -1,1 +1,0 @@
-"""Counts become the values of metrics."""

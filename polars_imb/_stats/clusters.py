@@ -1,0 +1,89 @@
+"""The design effect: how much noisier a metric is because the rows of a cluster move together."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from polars_imb._counts.packed_sort import Array
+from polars_imb._polars import collect
+from polars_imb._stats.distributions import ratio
+from polars_imb._stats.sample import floats, squares
+
+#: With fewer effective clusters than this, they say too little for any bounds.
+_FEWEST_CLUSTERS = 3
+#: The most rows that are taken to fail together without evidence.
+_LARGEST_CLUSTER = 25
+
+
+def _kish_size(groups: Array, values: Array, size: int) -> Array:
+    """How many of each group's values would be as telling, if all were equal."""
+    shares = ratio(values, np.bincount(groups, values, size)[groups])
+    return 1 / np.bincount(groups, shares**2, size)
+
+
+class Clusters:
+    def __init__(self, units: pl.DataFrame, class_of: Array, owner: Array, size: int) -> None:
+        """`class_of` numbers each unit's true class, and `owner` has each class's segment."""
+        self._count, self._squares = floats(units, "count"), squares(units)
+        self._owner, self._size = owner, size
+        first = pl.int_range(pl.len()).first()
+        with_class = units.hstack([pl.Series("class", class_of)]).lazy()
+        firsts = with_class.select(
+            a=first.over("segment", "cluster"), b=first.over("class", "cluster")
+        )
+        (rows, self._which), (class_rows, which) = (
+            np.unique(column.to_numpy(), return_inverse=True) for column in collect(firsts, 0)
+        )
+        self._keys = units[["segment", "cluster"]][rows]
+        self._segment = self._keys["segment"].to_numpy()
+        self._of_class = self._sizes(which, class_of[class_rows], len(owner), True)
+
+    def _sizes(
+        self, which: Array, groups: Array, size: int, is_in: Array | bool
+    ) -> tuple[Array, Array]:
+        """For each group: the effective number of clusters, and the rows in a typical one."""
+        count, squared = (
+            np.bincount(which, e * is_in, len(groups)) for e in (self._count, self._squares)
+        )
+        rows = np.bincount(groups, count**2, size) / np.bincount(groups, squared, size)
+        return _kish_size(groups, count, size), rows.clip(1, _LARGEST_CLUSTER)
+
+    def effect(self, slopes: Array, of_class: Array, errors: Array | None) -> tuple[Array, ...]:
+        """The design effect, its degrees of freedom, the clusters' size, and each one's influence.
+
+        `of_class` is each class's part of the variance of independent rows.
+        """
+        owner, size = self._owner, self._size
+        totals = np.bincount(self._which, slopes * self._count, len(self._segment))
+        variance = np.bincount(owner, of_class, size)
+        # Only the rows that bear on a metric count towards its clusters.
+        clusters, rows = self._sizes(self._which, self._segment, size, slopes != 0)
+        # What the clusters of one class add is known only from those clusters (Satterthwaite).
+        share, (class_clusters, class_rows) = ratio(of_class, variance[owner]), self._of_class
+        unknown = (share * (1 - 1 / class_rows)) ** 2 / (class_clusters - 1).clip(0.1)
+        clusters = np.minimum(clusters, 1 + 1 / np.bincount(owner, np.nan_to_num(unknown), size))
+        rows = np.minimum(rows, np.bincount(owner, np.nan_to_num(share * class_rows), size))
+        effect = np.bincount(self._segment, totals**2, size) / variance * clusters / (clusters - 1)
+        # Rare errors put the effect in few clusters, so that what exceeds 1 is less well known.
+        carriers = _kish_size(self._segment, totals**2, size)
+        freedom = np.fmin(2 * carriers / (1 - 1 / effect).clip(0) ** 2, clusters - 1)
+        # With no error seen, nothing varies. Then only the smaller class tells of the clusters.
+        is_still = variance == 0
+        clusters = np.where(is_still, self._fewest(class_clusters), clusters)
+        rows = np.where(is_still, -self._fewest(-class_rows), rows)
+        effect, freedom = np.where(is_still, 1, effect), np.where(is_still, clusters - 1, freedom)
+        if errors is not None:
+            # By the rule of three, a sample may lack three whole clusters of errors. So errors
+            # are taken to fill their clusters until more than three are seen, then ever less.
+            effect = np.fmax(effect, rows * (3 / (errors + 0.5)).clip(0, 1))
+        is_known = clusters >= _FEWEST_CLUSTERS - 1e-9
+        return np.where(is_known, effect.clip(1), np.nan), freedom, rows, totals
+
+    def _fewest(self, of_class: Array) -> Array:
+        fewest = np.full(self._size, np.inf)
+        np.fmin.at(fewest, self._owner, of_class)
+        return fewest
+
+    def table(self, totals: Sequence[Array]) -> pl.DataFrame:
+        return self._keys.hstack([pl.Series(str(entry), each) for entry, each in enumerate(totals)])
