@@ -7,6 +7,7 @@ cells, to take the rare class's scores, and to count the other class between tho
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -50,11 +51,11 @@ def with_curve(tally: Tally, sums: Sequence[Sum] = (), *, is_symmetric: bool = F
         ends = _ends(counts, segments)
         anchored = _are_positives_rarer(counts) if is_symmetric else [True] * len(call.models)
         of_class = partial(_class_rows, detached.call, sums, segments)
-        held = batches.fold(partial(_listed, partial(of_class, anchored)), _add_lists)
+        held = deque(batches.fold(partial(_listed, partial(of_class, anchored)), _add_lists))
         groupings = [bool(call.segment_keys), False][: 1 + call.overall]
         anchors, own = {}, {}
         for number in range(len(call.models)):
-            rows = pl.concat(held.pop(0))
+            rows = pl.concat(held.popleft())
             for is_split in groupings:
                 size = segments.height if segments is not None and is_split else None
                 anchors[number, is_split], own[number, is_split] = Anchors.of(

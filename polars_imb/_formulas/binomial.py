@@ -1,8 +1,9 @@
 """The bounds of a proportion: Wilson's, on the number of rows that its weights are worth."""
 
+import math
 from collections.abc import Callable
 from statistics import NormalDist
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import polars as pl
 
@@ -10,6 +11,7 @@ from polars_imb._formulas.metric import Proportion
 from polars_imb._formulas.sums import SQUARES, Quadrant
 from polars_imb._formulas.unseen import unseen_weight
 from polars_imb._formulas.views import Classes, Quadrants
+from polars_imb._polars import struct
 
 Side: TypeAlias = Literal["lower", "upper"]
 SIDES: tuple[Side, Side] = ("lower", "upper")
@@ -42,6 +44,24 @@ def clopper_pearson(hits: pl.Expr, misses: pl.Expr, side: Side, z: pl.Expr | flo
     return pl.when(hits + misses > 0).then(odds / (1 + odds))
 
 
+def after_search(
+    hits: pl.Expr, misses: pl.Expr, side: Side, z: pl.Expr | float, *, level: float, tries: int
+) -> pl.Expr:
+    """A bound that still holds if it was tried at every threshold: an exact one, on a smaller tail.
+
+    Going down the scores, a bound that has failed gets a new chance only after a row that counts
+    against it. The k-th chance spends 6 / (pi k)^2 of the risk, as those shares add up to 1. Later
+    chances are much alike, so none gets less than one in `tries` of the usual tail.
+    """
+    risk, chances = 1 - level, range(1, tries + 1)
+    tails = (max(risk * 6 / (math.pi * k) ** 2, risk / 2 / tries) for k in chances)
+    chance = (1 + (misses if side == "lower" else hits).round()).clip(1, tries)
+    reach = [normal_quantile(1 - 2 * tail) for tail in tails]
+    stricter = chance.cast(pl.Int64, strict=False).replace_strict(chances, reach, default=None)
+    outer = pl.min_horizontal if side == "lower" else pl.max_horizontal
+    return outer(clopper_pearson(hits, misses, side, stricter), wilson(hits, misses, side, z))
+
+
 class Trials(NamedTuple):
     """A proportion's hits and misses."""
 
@@ -70,18 +90,18 @@ class Trials(NamedTuple):
             return cls(*counts)
         return cls(*counts, weights("hits", hits) | weights("misses", misses))
 
-    def bound(self, side: Side, z: pl.Expr | float, *, is_exact: bool = False) -> pl.Expr:
+    def bound(self, side: Side, z: pl.Expr | float, binomial: Callable[..., pl.Expr] = wilson) -> pl.Expr:
         """Under sampling weights it is the share of the sampled rows that is binomial.
 
         So hits and misses are each counted in rows, by Kish's formula. That share is bounded, and
         then weighed again. At the bound one of the two is larger than it was seen to be, and the
         rows that it then lacks are taken to be the heaviest that they could be.
         """
-        binomial = clopper_pearson if is_exact else wilson
         if self.weights is None:
             return binomial(self.hits, self.misses, side, z)
         # The fields of a struct are computed once, however often the next step mentions them.
-        fields = pl.struct(hits=self.hits, misses=self.misses, z=z, **self.weights)
+        reach = z if isinstance(z, pl.Expr) else pl.lit(z)
+        fields = struct({"hits": self.hits, "misses": self.misses, "z": reach, **self.weights})
         hits, misses, z = map(pl.field, ("hits", "misses", "z"))
         grows, shrinks = ("misses", "hits") if side == "lower" else ("hits", "misses")
         fields = fields.struct.with_fields(
@@ -95,6 +115,14 @@ class Trials(NamedTuple):
         return fields.struct.with_fields(bound=bound).struct.field("bound")
 
 
+def poisson_margin(squares: Any, unseen: Any, z: Any) -> Any:
+    """How much more a sum of weights could be, if the rows that it lacks weigh `unseen` each.
+
+    This is the score bound of a Poisson sum. It takes expressions or NumPy arrays.
+    """
+    return z**2 * unseen / 2 + z * ((z * unseen / 2) ** 2 + squares) ** 0.5
+
+
 def _row_weight(name: str) -> pl.Expr:
     total, squares, unseen = (pl.field(name + end) for end in ("", "_squares", "_unseen"))
     return pl.when(total > 0, squares > 0).then(squares / total).otherwise(unseen)
@@ -103,6 +131,5 @@ def _row_weight(name: str) -> pl.Expr:
 def _row_weight_at_bound(name: str, z: pl.Expr) -> pl.Expr:
     total, squares = pl.field(name), pl.field(f"{name}_squares").clip(0)
     unseen = pl.max_horizontal(pl.field(f"{name}_unseen"), _row_weight(name))
-    # The score bound of a Poisson sum, whose variance grows by `unseen` for each unit added.
-    lacking = z**2 * unseen / 2 + z * ((z * unseen / 2) ** 2 + squares).sqrt()
+    lacking = poisson_margin(squares, unseen, z)
     return (squares + lacking * unseen) / (total + lacking)

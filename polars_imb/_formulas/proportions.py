@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import polars as pl
 
-from polars_imb._formulas.binomial import SIDES, Side, Trials, normal_quantile
+from polars_imb._formulas.binomial import SIDES, Side, Trials, after_search, normal_quantile, wilson
 from polars_imb._formulas.metric import METRICS, Metric, Proportion
 from polars_imb._formulas.parameters import LEVEL
 from polars_imb._formulas.sums import Quadrant
@@ -44,8 +45,8 @@ def proportion(
 def _bound(metric: Metric, parts: Proportion, side: Side) -> Metric:
     def formula(view: Quadrants | Classes, *, level: Annotated[float, LEVEL] = 0.95) -> pl.Expr:
         tries = (view.each if isinstance(view, Classes) else view).conventions.tries
-        z = normal_quantile(1 - (1 - level) / tries)
-        return Trials.of(view, parts).bound(side, z, is_exact=tries > 1)
+        binomial = partial(after_search, level=level, tries=tries) if tries > 1 else wilson
+        return Trials.of(view, parts).bound(side, normal_quantile(level), binomial)
 
     name = f"{metric.name}_{side}"
     return replace(

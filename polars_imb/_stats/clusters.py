@@ -1,7 +1,5 @@
 """The design effect: how much noisier a metric is because the rows of a cluster move together."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import polars as pl
 
@@ -27,16 +25,17 @@ class Clusters:
         """`class_of` numbers each unit's true class, and `owner` has each class's segment."""
         self._count, self._squares = floats(units, "count"), squares(units)
         self._owner, self._size = owner, size
-        first = pl.int_range(pl.len()).first()
-        with_class = units.hstack([pl.Series("class", class_of)]).lazy()
+        first = pl.col("index").first()
+        with_class = units.hstack([pl.Series("class", class_of)]).lazy().with_row_index()
         firsts = with_class.select(
             a=first.over("segment", "cluster"), b=first.over("class", "cluster")
         )
         (rows, self._which), (class_rows, which) = (
             np.unique(column.to_numpy(), return_inverse=True) for column in collect(firsts, 0)
         )
-        self._keys = units[["segment", "cluster"]][rows]
-        self._segment = self._keys["segment"].to_numpy()
+        #: `segment`, `cluster`, and each entry's sum of influences under its number.
+        self.totals = units[["segment", "cluster"]][rows]
+        self._segment = self.totals["segment"].to_numpy()
         self._of_class = self._sizes(which, class_of[class_rows], len(owner), True)
 
     def _sizes(
@@ -49,13 +48,15 @@ class Clusters:
         rows = np.bincount(groups, count**2, size) / np.bincount(groups, squared, size)
         return _kish_size(groups, count, size), rows.clip(1, _LARGEST_CLUSTER)
 
-    def effect(self, slopes: Array, of_class: Array, errors: Array | None) -> tuple[Array, ...]:
-        """The design effect, its degrees of freedom, the clusters' size, and each one's influence.
+    def design_effect(self, slopes: Array, of_class: Array, errors: Array | None) -> tuple[Array, Array, Array]:
+        """For the next entry: the design effect, its degrees of freedom, and the clusters' size.
 
-        `of_class` is each class's part of the variance of independent rows.
+        `of_class` is each class's part of the variance of independent rows. For a metric of
+        labels, `errors` is how many rows its variance rests on.
         """
         owner, size = self._owner, self._size
         totals = np.bincount(self._which, slopes * self._count, len(self._segment))
+        self.totals = self.totals.hstack([pl.Series(str(self.totals.width - 2), totals)])
         variance = np.bincount(owner, of_class, size)
         # Only the rows that bear on a metric count towards its clusters.
         clusters, rows = self._sizes(self._which, self._segment, size, slopes != 0)
@@ -78,12 +79,9 @@ class Clusters:
             # are taken to fill their clusters until more than three are seen, then ever less.
             effect = np.fmax(effect, rows * (3 / (errors + 0.5)).clip(0, 1))
         is_known = clusters >= _FEWEST_CLUSTERS - 1e-9
-        return np.where(is_known, effect.clip(1), np.nan), freedom, rows, totals
+        return np.where(is_known, effect.clip(1), np.nan), freedom, rows
 
     def _fewest(self, of_class: Array) -> Array:
         fewest = np.full(self._size, np.inf)
         np.fmin.at(fewest, self._owner, of_class)
         return fewest
-
-    def table(self, totals: Sequence[Array]) -> pl.DataFrame:
-        return self._keys.hstack([pl.Series(str(entry), each) for entry, each in enumerate(totals)])

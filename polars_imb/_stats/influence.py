@@ -92,7 +92,8 @@ class Influence:
         segments, steps = np.arange(self.sample.height), self._steps
         by_step = np.zeros((2 * len(steps.segment), self.estimate.shape[1]), order="F")
         for name, slopes in steps.slopes().items():
-            nudge = 1e-6 * (abs(steps.values[name]) + 1e-3)
+            value = steps.values[name]
+            nudge = (value + 1e-6 * (abs(value) + 1e-3)) - value  # which adds with no rounding
             moved = self._change(Addition(segments, 0 * segments, 0 * segments, {}, {name: nudge}))
             chain = (moved / nudge[:, None])[steps.segment.repeat(2)]
             by_step += np.where(chain == 0, 0, chain * slopes[:, None])

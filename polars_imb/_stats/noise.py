@@ -78,102 +78,131 @@ class Analysis(NamedTuple):
     by_cluster: pl.DataFrame | None
 
 
+class _TrueClasses:
+    """The true classes of all segments, and sums over the units in each."""
+
+    def __init__(self, influence: Influence) -> None:
+        sample, units = influence.sample, influence.sample.units
+        self.of_unit, self.segment = influence.class_of_unit, influence.unseen.segment[:, 0]
+        self._segments = sample.height
+        is_one_row_each = sample.rows is not None and not sample.exact and not sample.call.model.weight
+        #: Each unit's sum of squared weights, and what one of its rows weighs. None stands for 1.
+        self._squares = None if is_one_row_each else squares(units)
+        self._weight = squares(units) / floats(units, "count") if sample.is_sampled else None
+        self.count = self._sum(None if is_one_row_each else floats(units, "count"))
+        #: The effective number of rows, by Kish's formula, and the weight of the heaviest.
+        self.rows, self.heaviest = self.count, np.ones(len(self.count))
+        if self._weight is not None:
+            self.rows = self.count / self._sum(self._squares) * self.count
+            self.heaviest = highest(self.of_unit, self._weight, len(self.count))
+
+    def _sum(self, values: Array | None) -> Array:
+        return np.bincount(self.of_unit, values, len(self.segment))
+
+    def per_segment(self, values: Array) -> Array:
+        return np.bincount(self.segment, values, self._segments)
+
+    def highest_per_segment(self, values: Array) -> Array:
+        return highest(self.segment, values, self._segments)
+
+    def influences(self, slopes: Array) -> Array:
+        """That of one row of each unit."""
+        return slopes if self._weight is None else slopes * self._weight
+
+    def moments(self, slopes: Array) -> tuple[Array, Array, Array]:
+        """Each class's variance; then each segment's `variance` and `skew`, as in `Noise`."""
+        terms = slopes * slopes if self._squares is None else slopes * slopes * self._squares
+        of_class = self._sum(terms)
+        # Bessel's correction: a small class's rows lie closer to their own mean than to the truth.
+        bessel = np.nan_to_num(self.rows / np.maximum(self.rows - 1, self.rows / 2))
+        variance = self.per_segment(of_class * bessel)
+        scale = np.sqrt(variance.max(initial=0, where=variance > 0)) or 1  # keeps cubes in range
+        terms /= scale
+        terms *= self.influences(slopes)
+        return of_class, variance, np.nan_to_num(self.per_segment(self._sum(terms)) / variance) * scale
+
+
 def analyse(sample: Sample, selection: Selection) -> Analysis:
-    def influence_of(model: int) -> Influence:
+    first, *second = models = _influences(sample, selection)
+    classes = _TrueClasses(first)
+    estimate, bias, (least, most) = first.estimate, first.bias(), first.unseen_changes()
+    for other in second:  # on an unseen row, the two models may each do as they like
+        others_least, others_most = other.unseen_changes()
+        least, most = least - others_most, most - others_least
+        estimate, bias = estimate - other.estimate, bias - other.bias()
+    clusters = None
+    if sample.call.model.cluster:
+        clusters = Clusters(sample.units, classes.of_unit, classes.segment, sample.height)
+    columns = []
+    for entry, name in enumerate(selection.entries):
+        slopes, kinds = first.slopes(entry), selection.only([name]).kinds
+        unseen = -least[:, entry], most[:, entry]
+        for other in second:
+            slopes -= other.slopes(entry)
+            if kinds <= set(SCORE_KINDS):
+                unseen = _as_alike_as_seen(unseen, slopes, estimate[:, entry], classes, first)
+        of_class, variance, skew = classes.moments(slopes)
+        down, up = (np.nan_to_num(classes.highest_per_segment(each)).clip(0) for each in unseen)
+        of_clusters = np.ones_like(up), np.full_like(up, np.inf), np.ones_like(up)
+        if clusters:
+            errors = variance / np.maximum(down, up) ** 2 if kinds.isdisjoint(SCORE_KINDS) else None
+            of_clusters = clusters.design_effect(slopes, of_class, errors)
+        columns.append((variance, skew, down, up, *of_clusters))
+    noise = Noise(estimate, bias, *(np.stack(each, axis=1) for each in zip(*columns, strict=True)))
+    return Analysis(
+        noise if second else _with_winners_curse(noise, selection, classes),
+        [model.estimate for model in models],
+        -classes.highest_per_segment(np.where(classes.count > 0, -classes.rows, np.nan)),
+        clusters.totals if clusters else None,
+    )
+
+
+def _influences(sample: Sample, selection: Selection) -> list[Influence]:
+    def of(model: int) -> Influence:
         with np.errstate(all="ignore"):  # each thread has its own
             return Influence(sample, model, selection)
 
     if sample.units.height < STREAMING_ROWS:
-        models = list(map(influence_of, sample.models))
-    else:
-        with ThreadPoolExecutor() as pool:
-            models = list(pool.map(influence_of, sample.models))
-    first, size, units = models[0], sample.height, sample.units
-    owner, class_of = first.unseen.segment[:, 0], first.class_of_unit
-    is_plain = sample.rows is not None and not sample.exact and sample.call.model.weight is None
-
-    def by_class(values: Array | None) -> Array:
-        return np.bincount(class_of, values, len(owner))
-
-    count = by_class(None if is_plain else floats(units, "count"))
-    squared = 1.0 if is_plain else squares(units)
-    weight = squared / floats(units, "count") if sample.is_sampled else 1.0
-    rows = count / by_class(np.asarray(squared)) * count if sample.is_sampled else count
-    # Bessel's correction: a small class's rows lie closer to their own mean than to the truth.
-    bessel = np.nan_to_num(rows / np.maximum(rows - 1, rows / 2))
-
-    lowest, most = first.unseen_changes()
-    estimate, bias = first.estimate, first.bias()
-    if models[1:]:
-        others_lowest, others_most = models[1].unseen_changes()
-        lowest, most = lowest - others_most, most - others_lowest
-        estimate, bias = estimate - models[1].estimate, bias - models[1].bias()
-    clusters = Clusters(units, class_of, owner, size) if sample.call.model.cluster else None
-    columns, totals = [], []
-    for entry, name in enumerate(selection.entries):
-        slopes, kinds = first.slopes(entry), selection.only([name]).kinds
-        down, up = -lowest[:, entry], most[:, entry]
-        if models[1:]:
-            slopes -= models[1].slopes(entry)
-        influence = slopes * weight if sample.is_sampled else slopes
-        if models[1:] and kinds <= set(SCORE_KINDS):
-            seen = highest(class_of, abs(influence), len(owner))
-            down, up = (
-                _as_alike_as_seen(each, seen, estimate[owner, entry], count, first, weight)
-                for each in (down, up)
-            )
-        variances = slopes * slopes if is_plain else slopes * slopes * squared
-        of_class = by_class(variances)
-        variance = np.bincount(owner, of_class * bessel, size)
-        largest = np.sqrt(variance.max(initial=0, where=variance > 0)) or 1  # keeps cubes in range
-        cubes = np.bincount(owner, by_class(variances * (influence / largest)), size)
-        skew = np.nan_to_num(cubes / variance) * largest
-        down, up = (np.nan_to_num(highest(owner, each, size)).clip(0) for each in (down, up))
-        of_clusters = np.ones(size), np.full(size, np.inf), np.ones(size)
-        if clusters:
-            # Of labels, a few errors cannot show whether they come in clusters.
-            errors = variance / np.maximum(down, up) ** 2 if kinds.isdisjoint(SCORE_KINDS) else None
-            *found, total = clusters.effect(slopes, of_class, errors)
-            of_clusters = found[0], found[1], found[2]
-            totals.append(total)
-        columns.append((variance, skew, down, up, *of_clusters))
-    noise = Noise(estimate, bias, *(np.stack(each, axis=1) for each in zip(*columns, strict=True)))
-    if not models[1:]:
-        noise = _with_winners_curse(noise, selection, count, owner)
-    rarer = -highest(owner, -np.where(count > 0, rows, np.nan), size)
-    by_cluster = clusters.table(totals) if clusters else None
-    return Analysis(noise, [model.estimate for model in models], rarer, by_cluster)
+        return list(map(of, sample.models))
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(of, sample.models))
 
 
 def _as_alike_as_seen(
-    change: Array, seen: Array, gap: Array, count: Array, first: Influence, weight: Array | float
-) -> Array:
+    unseen: tuple[Array, Array], slopes: Array, gap: Array, classes: _TrueClasses, first: Influence
+) -> tuple[Array, Array]:
     """Two models' scores are taken to differ on an unseen row no more than on any real one.
 
     Were they to disagree in full, no gap between a model and its next version would be found.
-    `seen` is the largest influence in each class. It is measured from the mean `gap`, and the
-    unseen row may differ the other way round.
+    The unseen row may differ either way round. It adds only the variance by which it goes beyond
+    the real rows on that side, as theirs is counted already.
     """
-    unseen = first.unseen.weight.max(axis=1)
-    heaviest = highest(first.class_of_unit, weight, len(count)) if first.sample.is_sampled else 1.0  # type: ignore[arg-type]
-    one_row = heaviest / count
-    # Real rows tell nothing of a stratum that is heavier than any in which this class was seen.
+    influences, size = classes.influences(slopes), len(classes.count)
+    seen = [highest(classes.of_unit, sign * influences, size).clip(0) for sign in (-1, 1)]
+    # Influences are measured from the mean gap, so turning a row round adds that twice.
+    turned = np.maximum(*seen) + 2 * abs(gap[classes.segment]) * classes.heaviest / classes.count
+    # Real rows tell nothing of a stratum that is heavier than any in which their class was seen.
+    # And even equal models may differ on one pair of rows.
     unexplained = np.maximum(
-        1 - heaviest / unseen,
-        heaviest / floats(first.sample.segments, "count")[first.unseen.segment[:, 0]],
+        1 - classes.heaviest / first.unseen.weight.max(axis=1),
+        classes.heaviest / classes.per_segment(classes.count)[classes.segment],
     )
-    return np.fmin(change, np.maximum(seen + 2 * abs(gap) * one_row, change * unexplained))
+    down, up = (
+        np.fmin(full, np.maximum(np.sqrt(turned**2 - own**2), full * unexplained))
+        for full, own in zip(unseen, seen, strict=True)
+    )
+    return down, up
 
 
-def _with_winners_curse(noise: Noise, selection: Selection, count: Array, owner: Array) -> Noise:
+def _with_winners_curse(noise: Noise, selection: Selection, classes: _TrueClasses) -> Noise:
     """The largest of several close shares is too high, by what the luckiest of them gains."""
-    bias = noise.bias.copy()
-    shares = count / np.bincount(owner, count)[owner]
+    bias, count, owner = noise.bias.copy(), classes.count, classes.segment
+    shares = count / classes.per_segment(count)[owner]
     for entry, name in enumerate(selection.entries):
         if (metric := selection.named(name)) and metric.is_largest_share:
             error = np.sqrt(noise.variance[:, entry] * noise.design_effect[:, entry])
             is_close = (noise.estimate[owner, entry] - shares < 5 * error[owner]) & (count > 0)
-            close = np.bincount(owner, is_close, len(error))
+            close = classes.per_segment(is_close)
             # Two-sided bounds allow for two of them already.
             bias[:, entry] += error * np.sqrt(2 * np.log(close / 2).clip(0))
     return noise._replace(bias=bias)

@@ -44,9 +44,14 @@ def references(sample: Sample, by: Keys, reference: Any) -> Iterator[tuple[Array
     rows = None if sample.rows is None else pooled(sample.rows)
     yield (
         own["segment"].to_numpy(),
-        _with(sample, keys, pooled(sample.cells), rows),
+        _with(sample, keys, _merged(pooled(sample.cells), sample), rows),
         own["group"].to_numpy(),
     )
+
+
+def _merged(cells: pl.DataFrame, sample: Sample) -> pl.DataFrame:
+    sums = (merged(pl.col(name), merge) for name, merge in sample.merges.items())
+    return cells.group_by(name for name in cells.columns if name not in sample.merges).agg(sums)
 
 
 def _with(
@@ -89,9 +94,8 @@ def _all_others(sample: Sample, segments: pl.DataFrame) -> Iterator[tuple[Array,
     """For each segment, the other rows of its group: for some segments at a time."""
     merges, groups = sample.merges, segments.select("segment", "group")
     place = ["group", *(name for name in sample.cells.columns if name not in ("segment", *merges))]
-    sums = [merged(pl.col(name), merge) for name, merge in merges.items()]
-    cells = sample.cells.join(groups, "segment").group_by("segment", *place).agg(sums)
-    whole = cells.group_by(place).agg(sums)
+    cells = _merged(sample.cells.join(groups, "segment"), sample)
+    whole = _merged(cells.drop("segment"), sample)
     # What each cell of the whole group is without the segment's own part of it.
     rest = cells.with_columns(
         within(

@@ -68,7 +68,7 @@ def to_features(features: Columns, plan: pl.LazyFrame, others: list[pl.Expr]) ->
     found = [resolve(plan, {"feature": col(name)})["feature"] for name in dict.fromkeys(names)]
     for source in found:
         dtype = source.dtype
-        if is_pattern(source.name):
+        if is_pattern(source.name) and source.name != "*":
             raise ValueError(
                 f"{source} would be taken for a pattern in a segment's SQL; rename it first"
             )

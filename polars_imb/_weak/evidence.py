@@ -5,15 +5,18 @@ Sums have the axes of `JudgedRows.sums`: the kind of sum, error or not, then any
 
 import numpy as np
 
+from polars_imb._formulas.binomial import poisson_margin
 from polars_imb._stats.distributions import likelihood_ratio_z, normal_tail, ratio
 from polars_imb._weak.features import Array, Segment
-from polars_imb._weak.judged import Chunk, Cross
+from polars_imb._weak.judged import Chunk
 
-COUNT, ROWS, SQUARES = range(3)
+COUNT, ROWS, SQUARES, UNSEEN = range(4)
+#: About as many standard errors as a segment needs, once all that were tried are allowed for.
+_REACH = 4
 
 
 def rest_of(inside: Array, total: Array) -> Array:
-    rest: Array = (total - inside).clip(0)
+    rest: Array = (total[: len(inside)] - inside).clip(0)
     # Subtracting float weights leaves a residue where no row is left.
     return rest * (rest[ROWS] > 0) if len(rest) > ROWS else rest
 
@@ -26,62 +29,31 @@ def _mean_weights(total: Array) -> Array:
     return ratio(total[COUNT], total[ROWS]) if len(total) > SQUARES else np.ones_like(total[COUNT])
 
 
-def _row_weight(sums: Array, total: Array) -> Array:
-    """The weight that tells as much as one unweighted row does.
+def _effective(sums: Array, total: Array, grows: int) -> Array:
+    """The right rows and the errors of an unweighted sample that would tell as much.
 
-    It gives Kish's effective size, or less where the heavy weights fell on the rarer outcome.
+    Were these rows like all others, they would have more of the outcome that `grows`. As in the
+    bounds of a proportion, the rows that they lack are taken to be the heaviest they could be.
     """
-    unit = _mean_weights(total)
-    count, squares = ratio(sums[COUNT], unit), ratio(sums[SQUARES], unit**2)
-    surprise = total[ROWS, ::-1] ** 2  # each outcome's squared residual, up to a factor
-    return np.maximum(
-        ratio(squares.sum(0), count.sum(0)),
-        ratio((squares * surprise).sum(0), (count * surprise).sum(0)),
-    )
-
-
-def _effective(sums: Array, total: Array) -> Array:
-    """The right rows and the errors of an unweighted sample that would tell as much."""
     if len(sums) <= SQUARES:
         return np.asarray(sums[COUNT])
-    count, rows = ratio(sums[COUNT], _mean_weights(total)), sums[ROWS].sum(0)
-    # Rows may lack heavy weights by chance, and look more certain than they are. So their own
-    # weights count in their favour only if five standard errors below the mean weight, 1.
-    usual = _row_weight(total, total)
-    is_light = rows - count.sum(0) > 5 * np.sqrt(rows * (usual - 1).clip(0))
-    least = np.where(is_light, ratio(count.sum(0), rows), usual)
-    return ratio(count, np.maximum(_row_weight(sums, total), least))
+    mean = _mean_weights(total)
+    count, squares, unseen = ratio(sums[COUNT], mean), ratio(sums[SQUARES], mean**2), ratio(total[UNSEEN], mean)
+    shares = ratio(total[ROWS], total[ROWS].sum(0))
+    weights = np.where(count > 0, ratio(squares, count), unseen)
+    lacking = (count.sum(0) * shares[grows] - count[grows]).clip(0, poisson_margin(squares[grows], unseen[grows], _REACH))
+    weights[grows] = ratio(squares[grows] + lacking * unseen[grows], count[grows] + lacking)
+    # Each outcome's weight counts as much as its rows' squared residuals do.
+    return ratio(count, (weights * shares[::-1]).sum(0))
 
 
-def z_score(inside: Array, total: Array, inflation: float | Array = 1) -> Array:
+def z_score(inside: Array, total: Array, design_effect: float | Array = 1) -> Array:
     """The root of the likelihood-ratio statistic, or 0 if the segment is no worse.
 
-    `inflation` is how many times larger the variance is than among independent rows.
+    `design_effect` is how many times larger the variance is than among independent rows.
     """
-    sides = inside, rest_of(inside, total)
-    table = np.stack([_effective(side, total) for side in sides]) / inflation
-    return likelihood_ratio_z(table)
-
-
-def z_ceiling(cross: Cross, cells: Array, inside: Array, total: Array) -> Array:
-    """Under sampling weights, the most that each segment with no right row can show.
-
-    Its right rows may be missing only because they were sampled thinly. How thinly is told by
-    the weights of the right rows that meet one of its conditions, or else those of its group.
-    """
-    right, axes = cells[:, 0], range(2, 2 + len(cross))
-    weight: Array = np.zeros(1)
-    for axis, feature in zip(axes, cross, strict=True):
-        margin = right.sum(tuple(other for other in axes if other != axis), keepdims=True)
-        margin = feature.sum_by_condition(margin, axis)
-        weight = np.maximum(weight, ratio(margin[SQUARES], margin[COUNT]))
-    weight = weight.reshape(total.shape[-1], -1)
-    inside, total = inside.reshape(*total.shape, -1), total[..., None]
-    weight = np.where(weight > 0, weight, ratio(total[SQUARES, 0], total[COUNT, 0]))
-    odds = ratio(total[COUNT, 0], total[COUNT, 1] - inside[COUNT, 1])
-    errors, missing = inside[ROWS, 1], ratio(inside[COUNT, 1] * odds.clip(0), weight)
-    ceiling = np.sqrt(2 * errors * np.log1p(ratio(missing, errors)))
-    return np.where((inside[ROWS, 0] == 0) & (odds > 0), ceiling, np.inf).ravel()
+    sides = _effective(inside, total, grows=0), _effective(rest_of(inside, total), total, grows=1)
+    return likelihood_ratio_z(np.stack(sides) / design_effect)
 
 
 def log_tail(z: Array) -> Array:
@@ -91,7 +63,7 @@ def log_tail(z: Array) -> Array:
     return exact - (far**2 - 30**2) / 2 - np.log(far / 30)  # type: ignore[no-any-return]
 
 
-class Clusters:
+class ClusteredRows:
     """The judged rows of one group, by cluster. `total` holds their sums."""
 
     def __init__(self, chunk: Chunk, total: Array) -> None:
@@ -131,5 +103,5 @@ class Clusters:
         alone += self._squares(rest_of(inside, self._total)) / rest**2
         assumed = 1 + self._correlation * max((together.sum(0) ** 2).sum() / alone.sum() - 1, 0)
         seen = ((self._residuals @ together) ** 2).sum() / (self._residuals**2 @ alone)
-        inflation = np.array([assumed, max(assumed, seen)])
-        return z_score(inside[..., None], self._total[..., None], inflation)
+        design_effect = np.array([assumed, max(assumed, seen)])
+        return z_score(inside[..., None], self._total[..., None], design_effect)

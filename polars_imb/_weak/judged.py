@@ -16,8 +16,11 @@ from polars_imb._call.model import Model
 from polars_imb._call.segments import in_order, join_segments, per_segment
 from polars_imb._counts.batches import Batches
 from polars_imb._counts.tally import Tally
-from polars_imb._formulas.metric import Metric
-from polars_imb._formulas.sums import QUADRANTS, is_in
+from polars_imb._formulas.metric import Metric, sums_of
+from polars_imb._formulas.sums import QUADRANTS, TERMS, is_in
+from polars_imb._formulas.unseen import HIGHEST_WEIGHT, unseen_weight
+from polars_imb._formulas.views import Quadrants
+from polars_imb._counts.classes import term_sums
 from polars_imb._polars import collect
 from polars_imb._weak.features import Array, Feature, Segment
 from polars_imb._weak.profile import Profile
@@ -53,6 +56,20 @@ def outcomes(model: Model, metric: Metric) -> tuple[pl.Expr, pl.Expr]:
         cells = {"tp": is_right, "fn": ~is_right}
     hit, miss = (pl.any_horizontal(cells[name] for name in part) for part in metric.proportion)
     return hit | miss, miss if metric.better == "higher" else hit
+
+
+def _unseen_weights(model: Model, metric: Metric) -> dict[str, pl.Expr]:
+    """The heaviest that a right row and an error could be, from the terms of a group."""
+    assert metric.proportion is not None
+    c, (right, wrong) = Quadrants(pl.col), metric.proportion
+    if not metric.per_class:
+        return dict.fromkeys(("right", "wrong"), c.sum(HIGHEST_WEIGHT))
+    if metric.better == "lower":
+        right, wrong = wrong, right
+    return {
+        outcome: pl.max_horizontal(pl.max_horizontal(unseen_weight(c, q), c.sum(HIGHEST_WEIGHT, q)) for q in quadrants)
+        for outcome, quadrants in {"right": right, "wrong": wrong}.items()
+    }
 
 
 @dataclass(frozen=True)
@@ -97,11 +114,15 @@ class JudgedRows:
         self._weight = {"weight": model.weight.as_count} if model.weight else {}
         self.has_clusters = model.cluster is not None
         self._held: list[Chunk] | None = None
+        #: Under sampling weights: what an unseen right row and an unseen error weigh, by group.
+        self.unseen: Array | None = None
         #: The keys of each group in order, the features, and how many rows are judged.
         self.groups, self.features, self.height = self._survey()
 
     def _survey(self) -> tuple[pl.DataFrame, list[Feature], int]:
-        tally, keys, sources = Tally(self.call), self.call.keys, self.call.features
+        unseen = _unseen_weights(self.call.model, self.metric) if self._kind == "sampling" else {}
+        terms = [TERMS[name] for each in unseen.values() for name in each.meta.root_names()]
+        tally, keys, sources = Tally(self.call, sums_of(terms)), self.call.keys, self.call.features
 
         def count(batch: pl.DataFrame) -> Survey:
             cells = tally.count_batch(batch)
@@ -120,10 +141,15 @@ class JudgedRows:
         pool = ThreadPoolExecutor(pl.thread_pool_size())
         with pool, progress("reading", self.call.source.height) as bar:
             cells, profiles, height = self._batches.fold(count, add, height=0)
-        groups = in_order(per_segment(tally.check(cells).cells, keys, pl.len()), keys)
+        checked = tally.check(cells).cells
+        if not self.call.is_binary:  # only the heaviest of all rows is read then
+            checked = checked.with_columns(is_positive=True, is_flagged=True)
+        groups = collect(in_order(term_sums(checked, keys, set(terms), pl.len()), keys), 0)
+        if unseen:
+            self.unseen = groups.select(**unseen).to_numpy().T
         groups = groups.with_row_index("group").select(*keys, pl.col("group").cast(pl.UInt32))
         features = [profile.feature(i) for profile, i in zip(profiles, sources, strict=True)]
-        return collect(groups, 0), [f for f in features if f.conditions], height
+        return groups, [f for f in features if f.conditions], height
 
     def _read(
         self, work: Callable[[Chunk], object], which: pl.Expr, features: Sequence[Feature]

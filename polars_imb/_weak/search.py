@@ -12,11 +12,9 @@ import polars as pl
 
 from polars_imb._weak.evidence import (
     COUNT,
-    SQUARES,
-    Clusters,
+    ClusteredRows,
     log_tail,
     rest_of,
-    z_ceiling,
     z_score,
 )
 from polars_imb._weak.features import Array, Feature, Segment
@@ -51,9 +49,13 @@ def _crosses(features: Sequence[Feature], depth: int, groups: int) -> list[Cross
     return crosses
 
 
-def _by_segment(cross: Cross, sums: Array) -> tuple[Array, Array]:
-    """A cross's sums for each segment of each group along one axis, and those for each group."""
+def _by_segment(cross: Cross, sums: Array, unseen: Array | None) -> tuple[Array, Array]:
+    """A cross's sums for each segment of each group along one axis, and those for each group.
+
+    The groups' sums end with the weight of an `unseen` row, if there are sampling weights.
+    """
     totals = sums.reshape(*sums.shape[:3], -1).sum(-1)
+    totals = totals if unseen is None else np.concatenate([totals, unseen[None]])
     for axis, feature in enumerate(cross, 3):
         sums = feature.sum_by_condition(sums, axis)
     return sums.reshape(*sums.shape[:2], -1), totals
@@ -72,22 +74,21 @@ class Suspects:
     sums: Array
     log_p: Array
     totals: Array
+    unseen: Array | None
 
     @classmethod
-    def of(cls, cross: Cross, cells: Array, share: float, alpha: float) -> "Suspects":
+    def of(cls, cross: Cross, cells: Array, unseen: Array | None, share: float, alpha: float) -> "Suspects":
         """The cross has a `share` of the chance of a false alarm, which its segments split."""
-        sums, totals = _by_segment(cross, cells)
+        sums, totals = _by_segment(cross, cells, unseen)
         width = sums.shape[-1] // totals.shape[-1]
         tried = max(int(np.count_nonzero(sums[COUNT].sum(0))), 1)
         places = np.flatnonzero(sums[COUNT, 1])
         blocks = np.array_split(places, len(places) // _BLOCK + 1)
         z = np.concatenate([z_score(sums[..., b], totals[..., b // width]) for b in blocks])
-        if len(sums) > SQUARES:
-            z = np.minimum(z, z_ceiling(cross, cells, sums, totals)[places])
         is_worse = z > max(-NormalDist().inv_cdf(alpha * share / tried), 0)
         places, penalty = places[is_worse], math.log(tried / share)
         log_p = log_tail(z[is_worse]) + penalty
-        return cls(cross, penalty, places, places // width, sums[..., places], log_p, totals)
+        return cls(cross, penalty, places, places // width, sums[..., places], log_p, totals, unseen)
 
     def segment(self, index: int) -> Segment:
         shape = (self.totals.shape[-1], *(feature.conditions for feature in self.cross))
@@ -111,7 +112,7 @@ def _retest(suspects: Sequence[Suspects], sums: Sequence[Array] | None) -> list[
         return [(each.sums, each.totals, each.log_p) for each in suspects]
     tests: list[tuple[Array, ...]] = []
     for each, cells in zip(suspects, sums, strict=True):
-        inside, totals = _by_segment(each.cross, cells)
+        inside, totals = _by_segment(each.cross, cells, each.unseen)
         inside = inside[..., each.places]
         z = z_score(inside, totals[..., each.groups])
         tests.append((inside, totals, np.where(z > 0, log_tail(z) + each.penalty, 0)))
@@ -158,8 +159,8 @@ def _strongest(
             if trial.log_p >= best_rank:  # clusters only ever weaken the evidence
                 break
             suspects, segment = trial.suspects, trial.suspects.segment(trial.which)
-            before = before or Clusters(rows, suspects.totals[..., group])
-            now = now or (Clusters(rows.without(left_out), trial.total) if left_out else before)
+            before = before or ClusteredRows(rows, suspects.totals[..., group])
+            now = now or (ClusteredRows(rows.without(left_out), trial.total) if left_out else before)
             z = now.z_scores(segment, trial.inside)
             rank, log_p = log_tail(z) + suspects.penalty
             bar.update()
@@ -188,7 +189,7 @@ def search(judged: JudgedRows, depth: int, top: int, level: float) -> dict[int, 
     # features, so a narrower segment comes first only if it fits clearly better.
     shares = np.array([float(len(judged.features)) ** -len(cross) for cross in crosses])
     parts = zip(crosses, judged.sums(crosses), shares / shares.sum(), strict=True)
-    suspects = [Suspects.of(cross, sums, share, alpha) for cross, sums, share in parts]
+    suspects = [Suspects.of(cross, sums, judged.unseen, share, alpha) for cross, sums, share in parts]
     suspects = [each for each in suspects if len(each.places)]
     rows = {}
     if suspects and judged.has_clusters:

@@ -85,7 +85,6 @@ def count(
         )
         return rows.group_by(*keys, *apart).agg(count.sum()).collect()
 
-    count_share(shares.empty)  # so that a wrong argument fails here, and not on every worker
     counts = shares.reduce(count_share, _add)
     if given:
         total = pl.when(pl.col("is_negative").is_not_null()).then(count)

@@ -138,7 +138,7 @@ class Shares:
         where: Column | None,
         options: dict[str, Any],
         *,
-        progress: bool,
+        progress: bool = False,
     ) -> None:
         require("distributed", extra="dask")
         self._client = cast(Any, client)  # its methods have no annotations
