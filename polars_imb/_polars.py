@@ -98,11 +98,10 @@ def group(
 
 def join_unordered(rows: pl.LazyFrame, small: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
     """Add the columns of a small table to many rows. Without keys, it has one row."""
-    # A cross join, or one that keeps the order, would hold the rows.
+    # Polars would hold the rows if it had to keep their order, or could choose the side to hold.
     if not keys:
-        rows, small = (each.with_columns(pl.lit(True).alias("all:")) for each in (rows, small))
-    joined = rows.join(small, on=keys or "all:", how="left", nulls_equal=True)
-    return joined if keys else joined.drop("all:")
+        return rows.join(small, how="cross", build_side="force_right")
+    return rows.join(small, on=keys, how="left", nulls_equal=True, build_side="force_right")
 
 
 def collect(plan: pl.LazyFrame | pl.DataFrame, height: int | None) -> pl.DataFrame:

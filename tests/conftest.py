@@ -2,7 +2,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from hypothesis import HealthCheck, Phase, settings
+from hypothesis import HealthCheck, settings
 
 from polars_imb._counts import batches, by_array, by_bits, by_sorting
 
@@ -11,7 +11,6 @@ settings.register_profile(
     derandomize=True,
     max_examples=40,
     deadline=None,
-    phases=[Phase.explicit, Phase.generate],  # TEMP
     database=None,
     suppress_health_check=list(HealthCheck),
 )

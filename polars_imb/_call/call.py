@@ -147,7 +147,7 @@ class Call:
 
     def label_order(self, column: str = "label") -> list[pl.Expr]:
         """What to sort by, so that each model's classes come in its own order."""
-        keys = []
+        keys: list[pl.Expr] = []
         for numbers in self.alike:
             labelling = self.models[numbers[0]].labelling
             own = labelling.sort_keys(pl.col(column).cast(labelling.dtype, strict=False))

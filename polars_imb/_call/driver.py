@@ -39,7 +39,7 @@ def run(
         empty = call.emptied()
         schema = finish(empty, evaluate(count(empty))).collect_schema()
         at_once = call.on(replace(call.source, is_lazy=False))
-        return cast("Frame", defer(lambda: run(pl.DataFrame(), at_once, count, evaluate), schema))
+        return defer(lambda: run(pl.DataFrame(), at_once, count, evaluate), schema)  # type: ignore[return-value]
     counts = count(call)
     result = finish(call, evaluate(counts))
     return cast("Frame", result if call.source.is_lazy else collect(result, counts.height))

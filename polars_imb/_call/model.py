@@ -144,7 +144,8 @@ class Model:
     def with_inputs(self, inputs: Mapping[str, Any]) -> "Model":
         """The same model, with these in place of all its `inputs`."""
         roles = dict(inputs)
-        labels = (roles.pop("y_true"), roles.get("y_pred"))[: len(self.labelling.sources)]
+        labels = tuple(roles[role] for role in ("y_true", "y_pred")[: len(self.labelling.sources)])
+        del roles["y_true"]
         return Model(replace(self.labelling, sources=labels), **roles)
 
     @property

@@ -140,22 +140,17 @@ class Threshold:
         return source.then(lambda rows: rows.with_columns(**columns).drop(spent)), flagged
 
     def _looked_up(self, rows: pl.LazyFrame, models: Sequence[Model]) -> pl.LazyFrame:
-        """Add each model's threshold, as `found:{number}`: its segment's, or else the overall one."""
+        """Add each model's threshold, as `found:{number}`: its segment's, or the overall one."""
         assert self.table is not None
-        value, has_models = (
-            pl.col("threshold").fill_nan(None),
-            "model" in self.table.collect_schema(),
-        )
+        value = pl.col("threshold").fill_nan(None)
+        has_models = "model" in self.table.collect_schema()
 
         def each(prefix: str, is_wanted: pl.Expr) -> list[pl.Expr]:
-            return [
-                value.filter(
-                    is_wanted, pl.col("model") == pl.lit(m.score.name) if has_models else True
-                )
-                .first()
-                .alias(f"{prefix}:{number}")
-                for number, m in enumerate(models)
-            ]
+            found = []
+            for number, model in enumerate(models):
+                is_own = [pl.col("model") == pl.lit(model.score.name)] * has_models
+                found.append(value.filter(is_wanted, *is_own).first().alias(f"{prefix}:{number}"))
+            return found
 
         own, fallbacks = each("found", ~pl.col("overall")), each("found:all", pl.col("overall"))
         if self.keys:

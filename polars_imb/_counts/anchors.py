@@ -55,10 +55,8 @@ class Anchors:
     segments: int | None
 
     @classmethod
-    def of(
-        cls, rows: pl.DataFrame, segments: int | None, more: pl.DataFrame | None = None
-    ) -> tuple["Anchors", Sums]:
-        """The anchors of some rows, and the rows' sums at each. `more` are anchors with no rows."""
+    def of(cls, rows: pl.DataFrame, segments: int | None) -> tuple["Anchors", Sums]:
+        """The anchors of some rows, and the rows' sums at each."""
         numbers, columns, names = None, {}, _sum_columns(rows)
         if segments is None and not names:
             scores = sorted_values(rows["score"])
@@ -75,31 +73,26 @@ class Anchors:
         own = _sums_from(starts, len(scores), columns)
         if len(starts) < len(scores):
             scores, numbers = scores[starts], None if numbers is None else numbers[starts]
-        self = cls(scores, numbers, segments)
-        return (self, own) if more is None else self._with_ends(own, more)
+        return cls(scores, numbers, segments), own
 
-    def _with_ends(self, own: Sums, ends: pl.DataFrame) -> tuple["Anchors", Sums]:
-        """Add those of each segment's lowest and highest scores that lie beyond its anchors."""
-        scores = ends["score"].to_numpy().astype(self.scores.dtype)
-        if self.numbers is None:
-            scores = np.unique([scores.min(), scores.max()])
-            numbers = np.zeros(len(scores), dtype=np.int64)
-        else:
-            numbers = ends["segment"].to_numpy().astype(np.int64)
-            order = np.lexsort((scores, numbers))
-            scores, numbers = scores[order], numbers[order]
-        start, end = self._first_anchors[numbers], self._first_anchors[numbers + 1]
-        padded = self.scores if len(self.scores) else np.zeros(1)
-        is_above = scores > padded.take(end - 1, mode="clip")
-        is_new = (start == end) | is_above | (scores < padded.take(start, mode="clip"))
-        is_new[1:] &= (scores[1:] != scores[:-1]) | (numbers[1:] != numbers[:-1])
-        at = np.where(is_above, end, start)[is_new]
-        anchors = Anchors(
-            np.insert(self.scores, at, scores[is_new]),
-            None if self.numbers is None else np.insert(self.numbers, at, numbers[is_new]),
-            self.segments,
+    @classmethod
+    def with_ends(
+        cls, rows: pl.DataFrame, segments: int | None, ends: pl.DataFrame
+    ) -> tuple["Anchors", Sums]:
+        """As `of`, with anchors at each segment's `lowest` and `highest` score too."""
+        if segments is None:
+            ends = ends.select(pl.min("lowest"), pl.max("highest"), segment=0)
+        empty = dict.fromkeys(_sum_columns(rows), 0)
+        added = (
+            ends.with_columns(score=end, **empty).select(rows.columns).cast(rows.schema)
+            for end in ("lowest", "highest")
         )
-        return anchors, {name: np.insert(values, at, 0) for name, values in own.items()}
+        self, own = cls.of(pl.concat([rows, *added]), segments)
+        if not empty:  # then each added row has counted as 1
+            numbers = ends["segment"].to_numpy()
+            own["count"][self._first_anchors[numbers]] -= 1
+            own["count"][self._first_anchors[numbers + 1] - 1] -= 1
+        return self, own
 
     @cached_property
     def _first_anchors(self) -> Array:
@@ -146,12 +139,13 @@ class Anchors:
         columns = {name: rows[name].to_numpy()[sort.order] for name in names} if sort else {}
         return _sums_from(starts, rows.height, columns)
 
-    def slot_of_each(self, rows: pl.DataFrame) -> Array:
+    def of_each_row(self, rows: pl.DataFrame, of_slot: Array) -> Array:
+        """For each row, the value that its slot has."""
         sort = _sort(rows, self.segments)
         sizes = _sums_from(self._starts(rows, sort), rows.height, {})["count"]
-        slots = np.empty(rows.height, np.int32)
-        slots[sort.order] = np.arange(len(sizes), dtype=np.int32).repeat(sizes)
-        return slots
+        values = np.empty(rows.height, of_slot.dtype)
+        values[sort.order] = of_slot.repeat(sizes)
+        return values
 
     def points(
         self, own: Sums, others: Sums, quadrant: Quadrant, sums: Sequence[Sum], dtype: pl.DataType
@@ -183,9 +177,6 @@ def running_sums(steps: Array, lengths: Array) -> pl.Series:
     """For segments of these lengths, each of which starts with an empty step."""
     if len(lengths) > 1 and steps.dtype.kind == "f":
         # One sum over all segments would round a light segment's steps away.
-        parts = np.split(steps, lengths.cumsum()[:-1])
-        if len(parts) < 1000:
-            return pl.Series(np.concatenate([part.cumsum() for part in parts]))
         frame = pl.DataFrame({"step": steps, "segment": np.arange(len(lengths)).repeat(lengths)})
         return frame.select(pl.col("step").cum_sum().over("segment")).to_series()
     running = np.ascontiguousarray(steps, np.promote_types(steps.dtype, np.int64))

@@ -16,7 +16,7 @@ from polars_imb._polars import collect, stream
 
 BATCH_ROWS = 2**20
 #: Batches beyond this many bytes wait in a temporary file.
-MEMORY_BYTES = 2**26
+MEMORY_BYTES = 2**27
 _MAX_THREADS = 8  # each holds a batch
 
 

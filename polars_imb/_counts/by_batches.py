@@ -26,7 +26,7 @@ from polars_imb._counts.curve import row_parts
 from polars_imb._counts.tally import Tally
 from polars_imb._formulas.sums import Quadrant, Sum
 from polars_imb._formulas.unseen import HIGHEST_SCORE, LOWEST_SCORE
-from polars_imb._polars import WIDE_INTEGERS, collect
+from polars_imb._polars import STREAMING_ROWS, WIDE_INTEGERS, collect
 
 if TYPE_CHECKING:
     from polars_imb._counts.anchors import Anchors, Sums
@@ -38,8 +38,8 @@ Place: TypeAlias = tuple[int, bool]
 def with_curve(tally: Tally, sums: Sequence[Sum] = (), *, is_symmetric: bool = False) -> Counts:
     """A tally's Counts, with points at the positives' scores. It reads the rows at once.
 
-    If the metrics are symmetric, the points lie at the rarer class's scores instead. If the tally
-    has the lowest and highest scores, those get points too.
+    If the metrics are symmetric and the rows many, they lie at the rarer class's scores. If the
+    tally has the lowest and highest scores, those get points too.
     """
     from polars_imb._counts.anchors import Anchors  # NumPy loads only when it is needed
 
@@ -49,7 +49,9 @@ def with_curve(tally: Tally, sums: Sequence[Sum] = (), *, is_symmetric: bool = F
         counts = tally.check(batches.fold(detached.count_batch, detached.add))
         segments = _segments(counts)
         ends = _ends(counts, segments)
-        anchored = _are_positives_rarer(counts) if is_symmetric else [True] * len(call.models)
+        anchored = [True] * len(call.models)
+        if is_symmetric and (call.source.height or math.inf) >= STREAMING_ROWS:
+            anchored = _are_positives_rarer(counts)
         of_class = partial(_class_rows, detached.call, sums, segments)
         held = deque(batches.fold(partial(_listed, partial(of_class, anchored)), _add_lists))
         groupings = [bool(call.segment_keys), False][: 1 + call.overall]
@@ -58,8 +60,10 @@ def with_curve(tally: Tally, sums: Sequence[Sum] = (), *, is_symmetric: bool = F
             rows = pl.concat(held.popleft())
             for is_split in groupings:
                 size = segments.height if segments is not None and is_split else None
-                anchors[number, is_split], own[number, is_split] = Anchors.of(
-                    rows, size, ends.get(number)
+                anchors[number, is_split], own[number, is_split] = (
+                    Anchors.with_ends(rows, size, ends[number])
+                    if number in ends
+                    else Anchors.of(rows, size)
                 )
         del rows
         others = partial(of_class, [not is_positive for is_positive in anchored])
@@ -95,14 +99,15 @@ def _segments(counts: Counts) -> pl.DataFrame | None:
 
 
 def _ends(counts: Counts, segments: pl.DataFrame | None) -> dict[int, pl.DataFrame]:
-    """For each model, the lowest and the highest `score` of each `segment`, if they are known."""
+    """For each model, the `lowest` and the `highest` score of each `segment`, if they are known."""
     if LOWEST_SCORE not in counts.sums or not counts.call.task.shows_thresholds:
         return {}
     call, cells = counts.call, _in_segments(counts)
     cells = cells if call.names is not None else cells.with_columns(pl.lit(0).alias(MODEL))
-    scores = pl.list([pl.col(LOWEST_SCORE.column).min(), pl.col(HIGHEST_SCORE.column).max()])
-    ends = cells.group_by(*call.segment_keys, MODEL).agg(score=scores)
-    found = collect(_numbered(ends, segments).explode("score"), counts.height)
+    ends = cells.group_by(*call.segment_keys, MODEL).agg(
+        lowest=pl.min(LOWEST_SCORE.column), highest=pl.max(HIGHEST_SCORE.column)
+    )
+    found = collect(_numbered(ends, segments), counts.height)
     return {n: part for (n,), part in found.partition_by(MODEL, as_dict=True).items()}
 
 
@@ -131,7 +136,8 @@ def _class_rows(
     batch: pl.DataFrame,
 ) -> Iterator[pl.DataFrame]:
     """For each model: `score`, any `segment` and sums, of the rows of one class that count."""
-    columns, places = {}, []
+    columns: dict[str, pl.Expr] = {}
+    places = []
     for number, (model, is_positive) in enumerate(zip(call.models, classes, strict=True)):
         score = model.score.values
         if model.score.dtype in WIDE_INTEGERS:  # the checks refuse an overflow
@@ -187,7 +193,10 @@ def _add_sums(parts: Sequence[dict[Place, Sums]]) -> dict[Place, Sums]:
 
     first, *others = parts
     total = {
-        place: {name: v.astype(np.promote_types(v.dtype, np.int64)) for name, v in sums.items()}
+        place: {
+            name: v.astype(np.promote_types(v.dtype, np.int64), copy=False)
+            for name, v in sums.items()
+        }
         for place, sums in first.items()
     }
     for other, place in product(others, total):

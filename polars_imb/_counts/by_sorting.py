@@ -128,9 +128,11 @@ def count_sorted(call: Call, terms: Sequence[Term], pick: Pick | None = None) ->
             _sorted_points(call, call.models[number], keys, sums, pick), keys, sums
         )
     )
+    is_short = pick is not None and not row_parts(call.model, sums)
+    height = 0 if is_short else call.source.height
     if extremes := [each for each in sums_of(terms) if each.merge != "sum"]:
-        return replace(Tally(call, extremes).counts(), points=points, height=call.source.height)
-    return Counts(call, pl.LazyFrame(), (), call.source.height, points)
+        return replace(Tally(call, extremes).counts(), points=points, height=height)
+    return Counts(call, pl.LazyFrame(), (), height, points)
 
 
 def _sorted_points(

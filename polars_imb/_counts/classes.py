@@ -74,7 +74,7 @@ def class_table(
     *,
     has_float_counts: bool,
 ) -> pl.LazyFrame:
-    """The keys, `label` and terms of each class that occurs in a segment, or that `labels` lists."""
+    """The keys, `label` and terms of each class that occurs in a segment or in `labels`."""
     if labelling.task.labels:
         labels = labelling.series(labelling.task.labels)
         cells = with_empty_cells(cells, keys, pl.DataFrame({"y_true": labels, "y_pred": labels}))

@@ -21,7 +21,7 @@ from polars_imb._counts.curve import (
 )
 from polars_imb._counts.tally import Tally
 from polars_imb._formulas.metric import Metric, sums_of, terms_of
-from polars_imb._formulas.sums import Sum, Term
+from polars_imb._formulas.sums import COUNT, Sum, Term
 from polars_imb._formulas.unseen import HIGHEST_SCORE, LOWEST_SCORE
 from polars_imb._polars import bin_index, collect
 
@@ -81,6 +81,9 @@ def count_at_positives(call: Call, terms: Sequence[Term]) -> Counts:
     sums = running(terms)
     counts = with_curve(Tally(call, [LOWEST_SCORE, HIGHEST_SCORE, *_extremes(terms)]), sums)
     points = with_remainders(counts.curve.drop_nulls("threshold"), call.keys, sums)
+    if call.segment_keys and len(call.models) > 1:  # one may have no rows where the others have
+        is_overall = pl.col(OVERALL) if call.overall else False
+        points = points.filter((COUNT.term("all").from_quadrants > 0) | is_overall)
     return replace(counts, points=with_terms(points, counts, terms))
 
 
@@ -96,8 +99,9 @@ def count_in_equal_bins(call: Call, bins: int, sums: Sequence[Sum]) -> Counts:
     parts = [
         segments.cells.with_columns(pl.lit(False).alias(OVERALL)),
         whole.cells.with_columns(**call.overall_keys),
-        pl.LazyFrame({"count": [0]}).with_columns(**call.overall_keys).head(call.names is None),
     ]
+    if call.names is None:  # all rows together have a result even if there are none
+        parts.append(pl.LazyFrame({"count": [0]}).with_columns(**call.overall_keys))
     return replace(segments, call=call, cells=pl.concat(parts, how="diagonal_relaxed"))
 
 

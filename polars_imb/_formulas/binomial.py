@@ -68,8 +68,8 @@ class Trials(NamedTuple):
     hits: pl.Expr
     misses: pl.Expr
     #: Under sampling weights: for each of the two, its sum of squared weights, and the weight of
-    #: a row that the sample may have missed.
-    weights: dict[str, pl.Expr] | None = None
+    #: a row that the sample may have missed. Otherwise it is empty.
+    weights: dict[str, pl.Expr]
 
     @classmethod
     def of(cls, view: Quadrants | Classes, proportion: Proportion) -> "Trials":
@@ -87,17 +87,20 @@ class Trials(NamedTuple):
         hits, misses = proportion
         counts = total(lambda c: c.count(*hits)), total(lambda c: c.count(*misses))
         if (view.each if isinstance(view, Classes) else view).conventions.weight_kind != "sampling":
-            return cls(*counts)
+            return cls(*counts, {})
         return cls(*counts, weights("hits", hits) | weights("misses", misses))
 
-    def bound(self, side: Side, z: pl.Expr | float, binomial: Callable[..., pl.Expr] = wilson) -> pl.Expr:
-        """Under sampling weights it is the share of the sampled rows that is binomial.
+    def bound(
+        self, side: Side, z: pl.Expr | float, binomial: Callable[..., pl.Expr] = wilson
+    ) -> pl.Expr:
+        """One bound of the proportion.
 
-        So hits and misses are each counted in rows, by Kish's formula. That share is bounded, and
-        then weighed again. At the bound one of the two is larger than it was seen to be, and the
-        rows that it then lacks are taken to be the heaviest that they could be.
+        Under sampling weights, only the share among the sampled rows is binomial. So hits and
+        misses are each counted in rows, by Kish's formula. That share is bounded, and then weighed
+        again. At the bound, one of the two is larger than it was seen to be; the rows that it
+        lacks are taken to be as heavy as they could be.
         """
-        if self.weights is None:
+        if not self.weights:
             return binomial(self.hits, self.misses, side, z)
         # The fields of a struct are computed once, however often the next step mentions them.
         reach = z if isinstance(z, pl.Expr) else pl.lit(z)
@@ -132,4 +135,4 @@ def _row_weight_at_bound(name: str, z: pl.Expr) -> pl.Expr:
     total, squares = pl.field(name), pl.field(f"{name}_squares").clip(0)
     unseen = pl.max_horizontal(pl.field(f"{name}_unseen"), _row_weight(name))
     lacking = poisson_margin(squares, unseen, z)
-    return (squares + lacking * unseen) / (total + lacking)
+    return (squares + lacking * unseen) / (total + lacking)  # type: ignore[no-any-return]

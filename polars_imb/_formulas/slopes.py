@@ -90,13 +90,13 @@ def precision_at_recall(*, recall: float) -> Slopes:
     precision = (_TP / (_TP + _FP)).fill_nan(0)
 
     def best_from(floor: pl.Expr | float) -> pl.Expr:
-        return (precision * (_RECALL >= floor * (1 - 1e-12))).max()
+        return (precision * (floor * (1 - 1e-12) <= _RECALL)).max()
 
     reach, at = 2 * _error_of(recall, _ONE_POSITIVE), best_from(recall)
     low, high = best_from(recall - reach), best_from((recall + reach).clip(0, 1))
     slope = pl.max_horizontal(low - at, at - high) / reach
-    cut = (_TP + _FP).filter(_RECALL >= recall * (1 - 1e-12), _TP > 0).first()
-    is_above = (_TP + _FP <= cut).cast(pl.Float64)
+    cut = (_TP + _FP).filter(recall * (1 - 1e-12) <= _RECALL, _TP > 0).first()
+    is_above = (cut >= _TP + _FP).cast(pl.Float64)
     by_moving, _ = _of_rates(slope * is_above, is_above)
     return is_above * (1 - at) / cut + by_moving, -is_above * at / cut
 

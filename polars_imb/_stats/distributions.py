@@ -6,11 +6,12 @@ import numpy as np
 import polars as pl
 
 from polars_imb._counts.packed_sort import Array
+from polars_imb._stats.arrays import ratio
 
 
 def _wallace(freedom: Array) -> Array:
     """The factor in Wallace's formula, which turns Student's t into a normal deviate."""
-    return (8 * freedom + 1) / (8 * freedom + 3)
+    return (8 * freedom + 1) / (8 * freedom + 3)  # type: ignore[no-any-return]
 
 
 def student_quantile(z: float, freedom: Array) -> Array:
@@ -28,11 +29,6 @@ def p_value(t: Array, freedom: Array) -> Array:
     """Two-sided, by Student's distribution."""
     z = _wallace(freedom) * np.sqrt(freedom * np.log1p(t**2 / freedom))
     return 2 * normal_tail(np.where(np.isinf(freedom), t, z))
-
-
-def ratio(top: Array, bottom: Array) -> Array:
-    """0 where the bottom is."""
-    return top / np.where(bottom > 0, bottom, np.inf)
 
 
 def likelihood_ratio_z(table: Array) -> Array:

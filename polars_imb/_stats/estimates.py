@@ -9,10 +9,10 @@ import polars as pl
 from polars_imb._call.selection import Selection
 from polars_imb._counts.packed_sort import Array
 from polars_imb._formulas.binomial import SIDES, Trials, wilson
-from polars_imb._formulas.metric import ANY_NUMBER, SCORE_KINDS, Metric, sums_of, terms_of
-from polars_imb._formulas.sums import COUNT
+from polars_imb._formulas.metric import ANY_NUMBER, SCORE_KINDS, Metric, sums_of
+from polars_imb._formulas.sums import COUNT, TERMS
 from polars_imb._formulas.views import Classes, Quadrants
-from polars_imb._polars import collect
+from polars_imb._polars import collect, struct
 from polars_imb._stats.distributions import p_value, student_quantile
 from polars_imb._stats.method import Method
 from polars_imb._stats.noise import Analysis, Noise, analyse
@@ -33,8 +33,20 @@ class Estimates:
     #: The fields of `Noise`, along a first axis, for the entries that have one.
     noise: Array
     #: For a proportion: the `z` of its bounds, which allows for any clusters.
-    reach: Array
+    z: Array
     by_cluster: pl.DataFrame | None = None
+
+    @classmethod
+    def unknown(cls, models: int, segments: int, entries: int) -> "Estimates":
+        def nans(*leading: int) -> Array:
+            return np.full((*leading, segments, entries), np.nan)
+
+        return cls(nans(models), nans(), nans(), nans(), nans(len(Noise._fields)), nans())
+
+    def of(self, segments: Array) -> "Estimates":
+        """Those of some segments."""
+        arrays = {name: each for name, each in vars(self).items() if name != "by_cluster"}
+        return Estimates(**{name: each[..., segments, :] for name, each in arrays.items()})
 
     @property
     def estimate(self) -> Array:
@@ -44,8 +56,7 @@ class Estimates:
 def estimate(sample: Sample, method: Method, *, needs_noise: bool = False) -> Estimates:
     selection, models = sample.call.selection, len(sample.models)
     names, shape = list(selection.entries), (sample.height, len(selection.entries))
-    blank = (np.full(each, np.nan) for each in [(models, *shape), *[shape] * 3, (9, *shape), shape])
-    found = Estimates(*blank)
+    found = Estimates.unknown(models, *shape)
     if sample.cells.is_empty():
         return found
     is_clustered = sample.call.model.cluster is not None
@@ -76,7 +87,7 @@ def estimate(sample: Sample, method: Method, *, needs_noise: bool = False) -> Es
             noise, z = Noise(*found.noise[..., at]), np.full((sample.height, len(at)), method.z)
             if is_clustered:
                 z = student_quantile(method.z, noise.freedom) * np.sqrt(noise.design_effect)
-            found.reach[:, at] = z
+            found.z[:, at] = z
             found.values[0][:, at], found.lower[:, at], found.upper[:, at] = _by_wilson(
                 sample, selection.only(proportions), z
             )
@@ -132,37 +143,35 @@ def _by_delong(analysis: Analysis, method: Method) -> tuple[Array, ...]:
 
 
 @lru_cache(maxsize=256)  # building these takes longer than running them on a small table
-def _wilson_columns(metric: Metric, entry: int, is_binary: bool) -> list[pl.Expr]:
+def _trials(metric: Metric, is_binary: bool) -> pl.Expr:
+    """A struct with a proportion's `value`, and all that its bounds need."""
     assert metric.proportion
     quadrants = Quadrants(pl.col, metric.conventions)
     view = quadrants if metric.per_class else Classes(quadrants, is_binary)
-    z = pl.col(f"z:{entry}") if is_binary else pl.col(f"z:{entry}").first()
-    bounds = (Trials.of(view, metric.proportion).bound(side, z) for side in SIDES)
-    values = (metric.value(pl.col, is_binary=is_binary), *bounds)
-    return [value.alias(f"{entry}:{place}") for place, value in enumerate(values)]
+    hits, misses, weights = Trials.of(view, metric.proportion)
+    fields = {"value": metric.value(pl.col, is_binary=is_binary), "hits": hits, "misses": misses}
+    return struct({name: each.cast(pl.Float64) for name, each in (fields | weights).items()})
 
 
 def _by_wilson(sample: Sample, selection: Selection, z: Array) -> Array:
     """The estimates, and their lower and upper bounds, along a first axis."""
-    metrics = [metric for name in selection.entries if (metric := selection.named(name))]
-    bounds = selection.only([]).with_metrics(
-        list({f"{m.name}_{side}" for m in metrics for side in SIDES})
-    )
     is_binary = sample.call.is_binary
-    table = collect(term_table(sample, 0, tuple({*terms_of(metrics), *bounds.terms})), 0)
-    reach = z[table["segment"].to_numpy()]
-    rows = table.hstack(
-        [pl.Series(f"z:{entry}", each) for entry, each in enumerate(reach.T)]
-    ).lazy()
-    columns = [c for entry, m in enumerate(metrics) for c in _wilson_columns(m, entry, is_binary)]
-    found = collect(
-        rows.select("segment", *columns) if is_binary else rows.group_by("segment").agg(columns), 0
-    )
-    values = np.full((sample.height, len(metrics), 3), np.nan)
-    values[found["segment"].to_numpy()] = (
-        found.drop("segment").to_numpy().reshape(-1, len(metrics), 3)
-    )
-    return values.transpose(2, 0, 1)
+    metrics = (metric for name in selection.entries if (metric := selection.named(name)))
+    each = pl.list([_trials(metric, is_binary) for metric in metrics]).alias("trials")
+    terms = tuple(TERMS[n] for n in dict.fromkeys(each.meta.root_names()) if n in TERMS)
+    table = term_table(sample, 0, terms)
+    table = table.select("segment", each) if is_binary else table.group_by("segment").agg(each)
+    # With a row for each proportion, one formula bounds them all.
+    rows = collect(table.explode("trials").unnest("trials"), 0)
+    segments = rows["segment"].to_numpy()[:: z.shape[1]]
+    _, _, hits, misses, *weights = map(pl.col, rows.columns)
+    trials = Trials(hits, misses, dict(zip(rows.columns[4:], weights, strict=True)))
+    bounds = (trials.bound(side, pl.col("z")).alias(side) for side in SIDES)
+    rows = rows.hstack([pl.Series("z", z[segments].ravel())])
+    found = collect(rows.lazy().select("value", *bounds), 0)
+    values = np.full((3, *z.shape), np.nan)
+    values[:, segments] = found.to_numpy().T.reshape(3, -1, z.shape[1])
+    return values
 
 
 def _tidy(found: Estimates, selection: Selection) -> None:

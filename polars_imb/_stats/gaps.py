@@ -23,18 +23,13 @@ def gap_table(sample: Sample, method: Method, by: Keys, reference: Any) -> pl.Da
         found = estimate(others, method, needs_noise=True)
         with np.errstate(all="ignore"):
             shared = _covariance(every, judged, found, matched)
-            columns = _gap(_taken(every, judged), _taken(found, matched), shared, method)
+            columns = _gap(every.of(judged), found.of(matched), shared, method)
         parts.append(tabulate(sample.segments[judged], selection, **columns))
     if not parts:
-        nothing = _taken(every, np.arange(0))
+        nothing = every.of(np.arange(0))
         return tabulate(sample.segments, selection, **_gap(nothing, nothing, nothing.lower, method))
     groups = [key for key in sample.call.keys if key not in by]
     return pl.concat(parts).with_columns(_holm(pl.col("p_value")).over(*groups, "metric"))
-
-
-def _taken(found: Estimates, segments: Array) -> Estimates:
-    arrays = (found.values, found.lower, found.upper, found.p_value, found.noise, found.reach)
-    return Estimates(*(each[..., segments, :] for each in arrays))
 
 
 def _covariance(own: Estimates, judged: Array, other: Estimates, matched: Array) -> Array:
@@ -78,7 +73,7 @@ def _gap(own: Estimates, other: Estimates, covariance: Array, method: Method) ->
     freedom = np.nan_to_num(np.minimum(a.freedom, b.freedom), nan=np.inf, posinf=np.inf)
     pairing = np.nan_to_num(np.sqrt((va + vb) / (va + vb - 2 * covariance)), nan=1)
     t = np.where(
-        np.isnan(own.reach),
+        np.isnan(own.z),
         _difference(a, b, covariance).distance_from_zero(),
         _of_proportions(own, other, a, b) * pairing,
     )
@@ -148,7 +143,7 @@ def _of_proportions(own: Estimates, other: Estimates, a: Noise, b: Noise) -> Arr
     is_higher, rows = own.estimate > other.estimate, []
     for side, noise, faces_down in ((own, a, is_higher), (other, b, ~is_higher)):
         share, bound = side.estimate, np.where(faces_down, side.lower, side.upper)
-        size = (side.reach / (share - bound)) ** 2 * bound * (1 - bound)
+        size = (side.z / (share - bound)) ** 2 * bound * (1 - bound)
         size /= np.nan_to_num(noise.design_effect, nan=1)
         rows.append(np.nan_to_num([size * (1 - share), size * share]))
     return likelihood_ratio_z(np.where(is_higher, rows, rows[::-1]))

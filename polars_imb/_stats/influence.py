@@ -1,4 +1,4 @@
-"""Influence: how far the rows move one model's entries, those that were seen and those that weren't.
+"""Influence: how far each row, seen or unseen, moves one model's entries.
 
 A metric is a function of sums, so one numerical derivative serves them all, averages and users'
 own expressions too: add a little to each sum of each cell, and measure again.
@@ -134,10 +134,6 @@ class Influence:
         """The place of each unit's true class among those of `unseen`."""
         units = self.sample.units
         if self.sample.call.is_binary:
-            is_positive = units["is_positive"].cast(pl.Int8).to_numpy()
-            return (
-                is_positive
-                if self.sample.height == 1
-                else 2 * units["segment"].to_numpy() + is_positive
-            )  # type: ignore[no-any-return]
+            classes = units["is_positive"].to_numpy().astype(np.intp)
+            return classes + 2 * units["segment"].to_numpy() if self.sample.height > 1 else classes
         return np.unique(self._codes // self._width, return_inverse=True)[1][self._cell_of_unit]

@@ -37,7 +37,7 @@ class Method(NamedTuple):
             selection.require_rowwise()
         if method is not None:
             _check_delong(method, selection, arguments["cluster"] is not None)
-        return cls(level, int(seed), draws or max(enough, 2000), method is not None)
+        return cls(level, int(seed), int(draws or max(enough, 2000)), method is not None)
 
     @property
     def z(self) -> float:

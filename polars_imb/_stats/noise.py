@@ -4,7 +4,7 @@ The error is the sum of the rows' influences and of half an unseen row's. It is 
 Gamma distribution with the same mean, variance and skew, by Wilson and Hilferty's cube root.
 """
 
-from concurrent.futures import ThreadPoolExecutor
+from operator import methodcaller
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +14,11 @@ from polars_imb._call.selection import Selection
 from polars_imb._counts.packed_sort import Array
 from polars_imb._formulas.metric import SCORE_KINDS
 from polars_imb._polars import STREAMING_ROWS
+from polars_imb._stats.arrays import highest, lowest, on_all_cores
 from polars_imb._stats.clusters import Clusters
 from polars_imb._stats.distributions import student_quantile
 from polars_imb._stats.influence import Influence
 from polars_imb._stats.sample import Sample, floats, squares
-from polars_imb._stats.unseen_rows import highest
 
 
 class Noise(NamedTuple):
@@ -85,7 +85,9 @@ class _TrueClasses:
         sample, units = influence.sample, influence.sample.units
         self.of_unit, self.segment = influence.class_of_unit, influence.unseen.segment[:, 0]
         self._segments = sample.height
-        is_one_row_each = sample.rows is not None and not sample.exact and not sample.call.model.weight
+        is_one_row_each = (
+            sample.rows is not None and not sample.exact and not sample.call.model.weight
+        )
         #: Each unit's sum of squared weights, and what one of its rows weighs. None stands for 1.
         self._squares = None if is_one_row_each else squares(units)
         self._weight = squares(units) / floats(units, "count") if sample.is_sampled else None
@@ -119,11 +121,14 @@ class _TrueClasses:
         scale = np.sqrt(variance.max(initial=0, where=variance > 0)) or 1  # keeps cubes in range
         terms /= scale
         terms *= self.influences(slopes)
-        return of_class, variance, np.nan_to_num(self.per_segment(self._sum(terms)) / variance) * scale
+        cubes = self.per_segment(self._sum(terms)) if self._segments > 1 else terms.sum()
+        return of_class, variance, np.nan_to_num(cubes / variance) * scale
 
 
 def analyse(sample: Sample, selection: Selection) -> Analysis:
-    first, *second = models = _influences(sample, selection)
+    # Threads pay only on many rows.
+    each = on_all_cores if sample.units.height >= STREAMING_ROWS else map
+    first, *second = models = list(each(lambda n: Influence(sample, n, selection), sample.models))
     classes = _TrueClasses(first)
     estimate, bias, (least, most) = first.estimate, first.bias(), first.unseen_changes()
     for other in second:  # on an unseen row, the two models may each do as they like
@@ -135,10 +140,11 @@ def analyse(sample: Sample, selection: Selection) -> Analysis:
         clusters = Clusters(sample.units, classes.of_unit, classes.segment, sample.height)
     columns = []
     for entry, name in enumerate(selection.entries):
-        slopes, kinds = first.slopes(entry), selection.only([name]).kinds
+        slopes, *of_second = each(methodcaller("slopes", entry), models)
+        kinds = selection.only([name]).kinds
         unseen = -least[:, entry], most[:, entry]
-        for other in second:
-            slopes -= other.slopes(entry)
+        if of_second:
+            slopes -= of_second[0]
             if kinds <= set(SCORE_KINDS):
                 unseen = _as_alike_as_seen(unseen, slopes, estimate[:, entry], classes, first)
         of_class, variance, skew = classes.moments(slopes)
@@ -152,20 +158,9 @@ def analyse(sample: Sample, selection: Selection) -> Analysis:
     return Analysis(
         noise if second else _with_winners_curse(noise, selection, classes),
         [model.estimate for model in models],
-        -classes.highest_per_segment(np.where(classes.count > 0, -classes.rows, np.nan)),
+        lowest(classes.segment, np.where(classes.count > 0, classes.rows, np.nan), sample.height),
         clusters.totals if clusters else None,
     )
-
-
-def _influences(sample: Sample, selection: Selection) -> list[Influence]:
-    def of(model: int) -> Influence:
-        with np.errstate(all="ignore"):  # each thread has its own
-            return Influence(sample, model, selection)
-
-    if sample.units.height < STREAMING_ROWS:
-        return list(map(of, sample.models))
-    with ThreadPoolExecutor() as pool:
-        return list(pool.map(of, sample.models))
 
 
 def _as_alike_as_seen(
@@ -177,8 +172,8 @@ def _as_alike_as_seen(
     The unseen row may differ either way round. It adds only the variance by which it goes beyond
     the real rows on that side, as theirs is counted already.
     """
-    influences, size = classes.influences(slopes), len(classes.count)
-    seen = [highest(classes.of_unit, sign * influences, size).clip(0) for sign in (-1, 1)]
+    influences = classes.of_unit, classes.influences(slopes), len(classes.count)
+    seen = (-lowest(*influences)).clip(0), highest(*influences).clip(0)
     # Influences are measured from the mean gap, so turning a row round adds that twice.
     turned = np.maximum(*seen) + 2 * abs(gap[classes.segment]) * classes.heaviest / classes.count
     # Real rows tell nothing of a stratum that is heavier than any in which their class was seen.

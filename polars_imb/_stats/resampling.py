@@ -1,5 +1,7 @@
 """A Bayesian bootstrap of one class's counts, whose cost does not depend on the rows."""
 
+from functools import reduce
+
 import numpy as np
 import polars as pl
 
@@ -7,13 +9,13 @@ from polars_imb._call.selection import Selection
 from polars_imb._counts.packed_sort import Array
 from polars_imb._counts.tally import paired
 from polars_imb._formulas.sums import is_in
-from polars_imb._stats.distributions import ratio
+from polars_imb._stats.arrays import on_all_cores, ratio
 from polars_imb._stats.method import Method
 from polars_imb._stats.sample import Sample, floats, squares
 from polars_imb._stats.tables import COUNTS, measure, safely_named
 from polars_imb._stats.unseen_rows import binary_weights
 
-_BATCH = 100_000  # tables drawn at a time
+_BATCH = 50_000  # tables drawn at a time
 
 
 class _Cells:
@@ -46,20 +48,20 @@ class _Cells:
         self.unseen = np.where(is_flagged, high, low).reshape(-1, self.size)
 
     def values(self, counts: Array, segments: Array) -> list[Array]:
-        """Each model's entries, for counts with the axes segment, table and cell."""
+        """Each model's entries. `counts` has the axes cell, segment and table."""
         # The total stays as it was, for a metric that counts rows.
-        totals = self.count[segments].sum(1)[:, None]
-        tables = (counts * (totals / counts.sum(2))[..., None]).reshape(-1, self.size)
-        owner, values = segments.repeat(counts.shape[1]), []
+        scale = self.count[segments].sum(1)[:, None] / counts.sum(0)
+        tables = (counts * scale).reshape(self.size, -1)
+        owner, values = segments.repeat(counts.shape[2]), []
         keys = [self._sample.segments[key].gather(owner) for key in self._selection.keys_read]
         for is_flagged in self._flags[1:]:
-            terms = dict.fromkeys([*COUNTS, *self._selection.terms])
-            columns = {
-                t.column: tables @ is_in(t.subset, self._flags[0], is_flagged) for t in terms
-            }
-            table = pl.DataFrame({"table": owner, **columns}, nan_to_null=True).hstack(keys)
+            columns = {}
+            for term in dict.fromkeys([*COUNTS, *self._selection.terms]):
+                inside = np.flatnonzero(is_in(term.subset, self._flags[0], is_flagged))
+                columns[term.column] = reduce(np.add, (tables[cell] for cell in inside))
+            table = pl.DataFrame({"table": owner, **columns}).hstack(keys)
             found = measure(table.lazy(), self._sample, self._selection).drop("table")
-            values.append(found.to_numpy().T.reshape(-1, *counts.shape[:2]))
+            values.append(found.to_numpy().T.reshape(-1, *counts.shape[1:]))
         return values
 
     def gap(self, counts: Array, segments: Array) -> Array:
@@ -67,46 +69,53 @@ class _Cells:
         first, *other = self.values(counts, segments)
         return first - other[0] if other else first
 
+    def draw(self, segments: Array, worst: Array, method: Method) -> Array:
+        """Sorted draws by side, entry and segment, with half an unseen row in the `worst` cell."""
+        gammas = np.empty((self.size + 1, len(segments), method.draws))
+        for place, segment in enumerate(segments):
+            # A generator for each segment, so that its draws do not depend on the other segments.
+            generator = np.random.default_rng(method.seed)
+            for cell, shape in enumerate([*self.shape[segment], 0.5]):
+                generator.standard_gamma(shape, out=gammas[cell, place])
+        counts = (
+            self.constant[segments].T[..., None] + self.scale[segments].T[..., None] * gammas[:-1]
+        )
+        drawn = np.empty((*worst.shape, method.draws))
+        for cell in np.unique(worst):
+            seen = counts[cell].copy()
+            counts[cell] += self.unseen[segments, cell, None] * gammas[-1]
+            at = np.nonzero(worst == cell)
+            drawn[at] = self.gap(counts, segments)[at[1:]]
+            counts[cell] = seen
+        drawn.sort(axis=-1)
+        return drawn
+
 
 def resample(
     sample: Sample, selection: Selection, method: Method
 ) -> tuple[list[Array], Array, Array, Array]:
     """Each model's estimates; then the lower and upper bounds, and the p-values."""
     cells, segments = _Cells(sample, selection), np.arange(sample.height)
-    unseen = cells.unseen[:, :, None] * np.eye(cells.size)
-    tried = np.concatenate([cells.count[:, None], cells.count[:, None] + unseen], axis=1)
-    values = cells.values(tried, segments)
+    # The first table is the observed one. Each of the others has an unseen row in one cell.
+    added = cells.unseen.T[..., None] * np.eye(cells.size, cells.size + 1, 1)[:, None]
+    values = cells.values(cells.count.T[..., None] + added, segments)
     gap = values[0] - values[1] if values[1:] else values[0]
-    changes = np.nan_to_num(
-        ratio(gap[..., 1:] - gap[..., :1], np.nanmax(abs(gap), initial=0, axis=2, keepdims=True))
-    )
-    worst = np.stack([changes.round(10).argmin(2), changes.round(10).argmax(2)])
-    bounds, beyond = np.full(worst.shape, np.nan), np.full(worst.shape, np.nan)
-    tail, step = (1 - method.level) / 2, max(1, _BATCH // method.draws)
-    for batch in (segments[start : start + step] for start in range(0, len(segments), step)):
-        # A generator for each segment, so that its draws do not depend on the other segments.
-        shapes = np.hstack([cells.shape[batch], np.full((len(batch), 1), 0.5)])
-        gammas = np.stack(
-            [
-                np.random.default_rng(method.seed)
-                .standard_gamma(shape[:, None], (len(shape), method.draws))
-                .T
-                for shape in shapes
-            ]
-        )
-        counts = cells.constant[batch, None] + gammas[..., :-1] * cells.scale[batch, None]
-        drawn = np.empty((*worst[..., batch].shape, method.draws))
-        for cell in np.unique(worst[..., batch]):
-            found = cells.gap(counts + gammas[..., -1:] * unseen[batch, None, cell], batch)
-            side, entry, segment = np.nonzero(worst[..., batch] == cell)
-            drawn[side, entry, segment] = found[entry, segment]
-        drawn.sort(axis=-1)
-        bounds[..., batch] = _quantile(drawn[0], tail), _quantile(drawn[1], 1 - tail)
-        beyond[..., batch] = (drawn[0] <= 0).sum(-1), (drawn[1] >= 0).sum(-1)
-    p_value = (2 * (beyond.min(0) + 1) / (method.draws + 1)).clip(0, 1)
-    return [each[..., 0].T for each in values], bounds[0].T, bounds[1].T, p_value.T
+    size = np.nanmax(abs(gap), initial=0, axis=2, keepdims=True)
+    changes = np.nan_to_num(ratio(gap[..., 1:] - gap[..., :1], size)).round(10)
+    worst, tail = np.stack([changes.argmin(2), changes.argmax(2)]), (1 - method.level) / 2
+
+    def bounds(batch: Array) -> Array:
+        low, high = cells.draw(batch, worst[..., batch], method)
+        beyond_zero = np.minimum((low <= 0).sum(-1), (high >= 0).sum(-1))
+        p_value = (2 * (beyond_zero + 1) / (method.draws + 1)).clip(0, 1)
+        return np.stack([_quantile(low, tail), _quantile(high, 1 - tail), p_value])
+
+    step = max(1, _BATCH // method.draws)
+    batches = [segments[start : start + step] for start in range(0, len(segments), step)]
+    lower, upper, p_value = np.concatenate(on_all_cores(bounds, batches), axis=-1)
+    return [each[..., 0].T for each in values], lower.T, upper.T, p_value.T
 
 
 def _quantile(ordered: Array, share: float) -> Array:
     below, part = divmod(share * (ordered.shape[-1] - 1), 1)
-    return (1 - part) * ordered[..., int(below)] + part * ordered[..., int(below) + 1]
+    return (1 - part) * ordered[..., int(below)] + part * ordered[..., int(below) + 1]  # type: ignore[no-any-return]

@@ -113,9 +113,10 @@ def take_sample(call: Call, *, is_delong: bool, holds_scores: bool = False) -> S
     if is_sampled:
         extremes += unseen.weight_extremes(has_scores=call.model.y_score is not None)
     counted = [*sums, *[SQUARES] * is_sampled]
-    others = selection.only(n for n in selection.entries if n not in of_curve_alone(selection))
-    is_traced = holds_scores or call.model.cluster is not None or "curve" in others.kinds
     has_curve = "curve" in selection.kinds
+    alone = of_curve_alone(selection) if has_curve else []
+    others = selection.only(name for name in selection.entries if name not in alone)
+    is_traced = holds_scores or call.model.cluster is not None or "curve" in others.kinds
     if (has_curve and is_traced) or (is_paired and not selection.kinds.isdisjoint(SCORE_KINDS)):
         call = call.on(call.source.held())
         sample = _of_cells(Tally(call, [*counted, *extremes]).counts())
@@ -145,11 +146,12 @@ def _dimensions(sums: Sequence[Sum], model: Model) -> dict[str, pl.Expr]:
     """Bands, which are equal for values of one sign and about one size; and the cluster."""
     dimensions = {} if model.cluster is None else {"cluster": model.cluster.values}
     for each in (each for each in sums if each.reads != {"rank_error"}):
-        value, per_factor_of_e = model.value_of(each), 6
+        value = model.value_of(each)
+        size, per_factor_of_e = value if each.never_negative else value.abs(), 6
         if "score" in each.reads:  # losses differ little, and those that are all but 0 share a band
-            value, per_factor_of_e = value.abs().clip(1e-5) * value.sign(), 32
-        size = (value.abs().log() * per_factor_of_e).round().cast(pl.Int32, strict=False)
-        dimensions[f"band:{each.name}"] = 2 * size + (value < 0)
+            size, per_factor_of_e = size.clip(1e-5), 32
+        band = (size.log() * per_factor_of_e).floor().cast(pl.Int32, strict=False)
+        dimensions[f"band:{each.name}"] = band if each.never_negative else 2 * band + (value < 0)
     return dimensions
 
 
@@ -220,6 +222,6 @@ def _steps(points: pl.LazyFrame, keys: Keys, *, is_sampled: bool, is_thinned: bo
 def is_kept_when_thinned(distance: pl.Expr) -> pl.Expr:
     """Far from both ends of a long curve, neighbouring points tell the same.
 
-    So the 2,000 points nearest to an end are kept, and then ever fewer.
+    So the 500 points nearest to an end are kept, and then ever fewer.
     """
-    return (8000 * distance).sqrt().floor() != (8000 * (distance + 1)).sqrt().floor()
+    return (2000 * distance).sqrt().floor() != (2000 * (distance + 1)).sqrt().floor()

@@ -12,8 +12,9 @@ from polars_imb._counts.tally import paired
 from polars_imb._evaluation.values import over_curve
 from polars_imb._formulas.metric import Metric
 from polars_imb._polars import collect
+from polars_imb._stats.arrays import highest, total
 from polars_imb._stats.sample import Sample, floats, is_kept_when_thinned, squares
-from polars_imb._stats.unseen_rows import UnseenRows, highest
+from polars_imb._stats.unseen_rows import UnseenRows
 
 
 class Steps:
@@ -33,7 +34,7 @@ class Steps:
         self.segment = np.arange(size).repeat(self.lengths)
         steps = (np.arange(slots.sum()) + np.arange(size).repeat(slots))[::-1]
         #: For each row, twice the number of its step, and 1 more if it is positive.
-        self.place = (2 * steps).astype(np.int32)[anchors.slot_of_each(scores)]
+        self.place = anchors.of_each_row(scores, 2 * steps.astype(np.int32))
         self.place += is_positive.to_numpy()
         is_weighted = sample.call.model.weight is not None or bool(sample.exact)
         weights = floats(rows, "count") if is_weighted else None
@@ -54,7 +55,7 @@ class Steps:
 
     def _by_segment(self, values: Array) -> Array:
         """For each step, its segment's sum."""
-        return np.bincount(self.segment, values)[self.segment]
+        return total(self.segment, values, len(self.lengths)).repeat(self.lengths)
 
     def _measure(self, points: pl.DataFrame, keys: list[str], size: int) -> dict[str, Array]:
         found = collect(over_curve(points.lazy(), keys, self._metrics), 0)
@@ -73,10 +74,10 @@ class Steps:
 
     def slopes(self) -> dict[str, Array]:
         """How far each metric moves for a unit of weight at each `place`."""
+        sizes = [self._by_segment(self.counts[:, side]) for side in (0, 1)]
         one_row = {
-            name: self._by_segment(self._squares[:, side]) / total / total
+            name: self._by_segment(self._squares[:, side]) / sizes[side] / sizes[side]
             for side, name in enumerate(("one_negative", "one_positive"))
-            for total in [self._by_segment(self.counts[:, side])]
         }
         points = with_previous(self._points.hstack(pl.DataFrame(one_row)).lazy(), self._keys)
         columns = [
@@ -86,12 +87,11 @@ class Steps:
             for side, slope in zip("+-", metric.slopes(**metric.parameters), strict=True)
         ]
         found, slopes = collect(points.select(columns), 0), {}
-        total = self._by_segment(self.counts.sum(1))
         for name in self._metrics:
             both = np.stack([floats(found, f"-{name}"), floats(found, f"+{name}")], axis=1)
             both = np.where(self.counts > 0, both, 0)
             # The total stays as it was, for a metric that counts rows.
-            mean = self._by_segment((both * self.counts).sum(1)) / total
+            mean = self._by_segment(np.add(*(both * self.counts).T)) / (sizes[0] + sizes[1])
             slopes[name] = (both - mean[:, None]).ravel()
         return slopes
 

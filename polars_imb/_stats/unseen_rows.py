@@ -13,6 +13,7 @@ from polars_imb._formulas import unseen
 from polars_imb._formulas.metric import sums_of
 from polars_imb._formulas.sums import COUNT, Sum
 from polars_imb._polars import collect
+from polars_imb._stats.arrays import highest, lowest
 from polars_imb._stats.sample import EXTREMES, Sample, floats, squares
 from polars_imb._stats.tables import EVERY_CLASS, Addition, Tables
 
@@ -39,15 +40,10 @@ class UnseenRows(NamedTuple):
             values = rows.with_columns(each.of(**row).alias(each.column) for each in others)
             found = collect(values, 0)
             sums |= {each: floats(found, each.column) * weight for each in others}
-        places = (each.ravel() for each in self[:3])
-        return Addition(*places, sums, {name: each.ravel() for name, each in of_curve.items()})
-
-
-def highest(groups: Array, values: Array, size: int) -> Array:
-    """The highest value in each group, or NaN."""
-    found = np.full(size, -np.inf)
-    np.maximum.at(found, groups, np.where(np.isnan(values), -np.inf, values))
-    return np.where(found == -np.inf, np.nan, found)
+        moved = {name: each.ravel() for name, each in of_curve.items()}
+        return Addition(
+            self.segment.ravel(), self.truth.ravel(), self.prediction.ravel(), sums, moved
+        )
 
 
 def class_weights(sample: Sample, classes: Array, size: int) -> tuple[Array, Array]:
@@ -96,7 +92,7 @@ def of_one_class(tables: Tables, top_weight: Array | None) -> UnseenRows:
 
     def ends(name: str, groups: Array, size: int) -> Array:
         low, high = (floats(cells, paired(e.column, tables.model)) for e in EXTREMES[name])
-        return np.stack([-highest(groups, -low, size), highest(groups, high, size)], axis=-1)
+        return np.stack([lowest(groups, low, size), highest(groups, high, size)], axis=-1)
 
     read = {name for each in sums_of(tables.terms) for name in each.reads}
     is_high, amount_end = np.array(list(product((0, 1), (0, 1) if "amount" in read else (0,)))).T
@@ -107,9 +103,8 @@ def of_one_class(tables: Tables, top_weight: Array | None) -> UnseenRows:
     if "threshold" in read:
         fields["threshold"] = ends("threshold", segment, size)[owner, 1]
     if "amount" in read:
-        fields["amount"] = np.nan_to_num(ends("amount", 2 * segment + truth, 2 * size))[
-            :, amount_end
-        ]
+        amounts = np.nan_to_num(ends("amount", 2 * segment + truth, 2 * size))
+        fields["amount"] = amounts[:, amount_end]
     low, high = (each.reshape(-1, 1) for each in binary_weights(sample, top_weight[:, None, None]))
     prediction = is_high * (sample.call.model.y_pred is not None)
     return _broadcast(owner, is_positive, prediction, np.where(is_high, high, low), fields)

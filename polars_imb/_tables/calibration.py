@@ -19,6 +19,7 @@ from polars_imb._counts.ways import count_in_equal_bins
 from polars_imb._evaluation.values import in_bins_between
 from polars_imb._formulas.metric import LABEL_KINDS, SCORE_KINDS, sums_of
 from polars_imb._formulas.parameters import Bins, WeightKind, edges_or_count
+from polars_imb._formulas.sums import Sum
 from polars_imb._formulas.unseen import LOWEST_SCORE
 
 #: Each column's metric. A bin's share of positives is its prevalence, which has bounds.
@@ -91,9 +92,9 @@ def calibration(
         return nothing.allowing(LABEL_KINDS + SCORE_KINDS).with_metrics(list(_METRICS.values()))
 
     call = Call.of(arguments, ["y_score"], select, role="y_score", kinds=["probability"])
-    sums = sums_of(call.selection.terms)
 
     def in_bins(call: Call) -> Counts:
+        sums: tuple[Sum, ...] = sums_of(call.selection.terms)
         if isinstance(edges, int):
             return count_in_equal_bins(call, edges, [*sums, LOWEST_SCORE])
         counts = Tally(call, sums, grid=Grid.of_edges(edges)).counts()

@@ -12,9 +12,7 @@ from polars_imb._call.driver import run
 from polars_imb._call.segments import in_order
 from polars_imb._call.selection import Metrics, Selection
 from polars_imb._counts.counts import Counts
-from polars_imb._counts.ways import (
-    count,
-)
+from polars_imb._counts.ways import count
 from polars_imb._evaluation.averages import averaged, with_class_values
 from polars_imb._evaluation.values import all_classes, averager_of
 from polars_imb._formulas.metric import CLASS_KINDS

@@ -79,7 +79,7 @@ def summary(
     average
         "macro", "weighted" or "micro": average per-class metrics over classes instead.
     labels
-        The classes to average over. They are taken as meant, even if they look like a slip.
+        The classes to average over. They are taken as meant, even if they look misspelt.
     alpha, beta, correction
         The parameters of `iba`, `fbeta` and `gmean`.
     order

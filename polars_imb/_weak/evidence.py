@@ -6,7 +6,8 @@ Sums have the axes of `JudgedRows.sums`: the kind of sum, error or not, then any
 import numpy as np
 
 from polars_imb._formulas.binomial import poisson_margin
-from polars_imb._stats.distributions import likelihood_ratio_z, normal_tail, ratio
+from polars_imb._stats.arrays import ratio
+from polars_imb._stats.distributions import likelihood_ratio_z, normal_tail
 from polars_imb._weak.features import Array, Segment
 from polars_imb._weak.judged import Chunk
 
@@ -38,10 +39,12 @@ def _effective(sums: Array, total: Array, grows: int) -> Array:
     if len(sums) <= SQUARES:
         return np.asarray(sums[COUNT])
     mean = _mean_weights(total)
-    count, squares, unseen = ratio(sums[COUNT], mean), ratio(sums[SQUARES], mean**2), ratio(total[UNSEEN], mean)
+    count, squares = ratio(sums[COUNT], mean), ratio(sums[SQUARES], mean**2)
+    unseen = ratio(total[UNSEEN], mean)
     shares = ratio(total[ROWS], total[ROWS].sum(0))
     weights = np.where(count > 0, ratio(squares, count), unseen)
-    lacking = (count.sum(0) * shares[grows] - count[grows]).clip(0, poisson_margin(squares[grows], unseen[grows], _REACH))
+    most = poisson_margin(squares[grows], unseen[grows], _REACH)
+    lacking = (count.sum(0) * shares[grows] - count[grows]).clip(0, most)
     weights[grows] = ratio(squares[grows] + lacking * unseen[grows], count[grows] + lacking)
     # Each outcome's weight counts as much as its rows' squared residuals do.
     return ratio(count, (weights * shares[::-1]).sum(0))

@@ -13,14 +13,14 @@ from tqdm import tqdm
 
 from polars_imb._call.call import Call
 from polars_imb._call.model import Model
-from polars_imb._call.segments import in_order, join_segments, per_segment
+from polars_imb._call.segments import in_order, join_segments
 from polars_imb._counts.batches import Batches
+from polars_imb._counts.classes import term_sums
 from polars_imb._counts.tally import Tally
 from polars_imb._formulas.metric import Metric, sums_of
 from polars_imb._formulas.sums import QUADRANTS, TERMS, is_in
 from polars_imb._formulas.unseen import HIGHEST_WEIGHT, unseen_weight
 from polars_imb._formulas.views import Quadrants
-from polars_imb._counts.classes import term_sums
 from polars_imb._polars import collect
 from polars_imb._weak.features import Array, Feature, Segment
 from polars_imb._weak.profile import Profile
@@ -67,7 +67,9 @@ def _unseen_weights(model: Model, metric: Metric) -> dict[str, pl.Expr]:
     if metric.better == "lower":
         right, wrong = wrong, right
     return {
-        outcome: pl.max_horizontal(pl.max_horizontal(unseen_weight(c, q), c.sum(HIGHEST_WEIGHT, q)) for q in quadrants)
+        outcome: pl.max_horizontal(
+            pl.max_horizontal(unseen_weight(c, q), c.sum(HIGHEST_WEIGHT, q)) for q in quadrants
+        )
         for outcome, quadrants in {"right": right, "wrong": wrong}.items()
     }
 
@@ -154,7 +156,7 @@ class JudgedRows:
     def _read(
         self, work: Callable[[Chunk], object], which: pl.Expr, features: Sequence[Feature]
     ) -> None:
-        """Go through the rows again, and pass on the rows that meet `which`, from several threads."""
+        """Go through the rows again, and pass on those that meet `which`, from several threads."""
         keys, model = self.call.keys, self.call.model
         columns = {str(feature.source.column): feature.encode() for feature in features}
         columns |= {"error": self._is_error.cast(pl.UInt8), **self._weight}

@@ -77,7 +77,9 @@ class Suspects:
     unseen: Array | None
 
     @classmethod
-    def of(cls, cross: Cross, cells: Array, unseen: Array | None, share: float, alpha: float) -> "Suspects":
+    def of(
+        cls, cross: Cross, cells: Array, unseen: Array | None, share: float, alpha: float
+    ) -> "Suspects":
         """The cross has a `share` of the chance of a false alarm, which its segments split."""
         sums, totals = _by_segment(cross, cells, unseen)
         width = sums.shape[-1] // totals.shape[-1]
@@ -88,7 +90,9 @@ class Suspects:
         is_worse = z > max(-NormalDist().inv_cdf(alpha * share / tried), 0)
         places, penalty = places[is_worse], math.log(tried / share)
         log_p = log_tail(z[is_worse]) + penalty
-        return cls(cross, penalty, places, places // width, sums[..., places], log_p, totals, unseen)
+        return cls(
+            cross, penalty, places, places // width, sums[..., places], log_p, totals, unseen
+        )
 
     def segment(self, index: int) -> Segment:
         shape = (self.totals.shape[-1], *(feature.conditions for feature in self.cross))
@@ -160,7 +164,9 @@ def _strongest(
                 break
             suspects, segment = trial.suspects, trial.suspects.segment(trial.which)
             before = before or ClusteredRows(rows, suspects.totals[..., group])
-            now = now or (ClusteredRows(rows.without(left_out), trial.total) if left_out else before)
+            now = now or (
+                ClusteredRows(rows.without(left_out), trial.total) if left_out else before
+            )
             z = now.z_scores(segment, trial.inside)
             rank, log_p = log_tail(z) + suspects.penalty
             bar.update()
@@ -189,7 +195,9 @@ def search(judged: JudgedRows, depth: int, top: int, level: float) -> dict[int, 
     # features, so a narrower segment comes first only if it fits clearly better.
     shares = np.array([float(len(judged.features)) ** -len(cross) for cross in crosses])
     parts = zip(crosses, judged.sums(crosses), shares / shares.sum(), strict=True)
-    suspects = [Suspects.of(cross, sums, judged.unseen, share, alpha) for cross, sums, share in parts]
+    suspects = [
+        Suspects.of(cross, sums, judged.unseen, share, alpha) for cross, sums, share in parts
+    ]
     suspects = [each for each in suspects if len(each.places)]
     rows = {}
     if suspects and judged.has_clusters:

@@ -36,7 +36,7 @@ Schema: TypeAlias = tuple[tuple[str, pl.DataType], ...]
 # These two take longer to build than to run on a thousand rows.
 @lru_cache(maxsize=256)
 def _tally(schema: Schema, ordered: Metric | None = None, average: Average | None = None) -> Tally:
-    arguments = {"frame": pl.DataFrame(schema=dict(schema)), "average": average}
+    arguments: dict[str, Any] = {"frame": pl.DataFrame(schema=dict(schema)), "average": average}
     arguments |= {name: name for name, _ in schema}
     call = Call.of(arguments, ["y_pred"], kinds=[ordered.kind] if ordered else [])
     return Tally(call, sums_of(ordered.terms) if ordered else ())

@@ -244,7 +244,7 @@ def _score(
     if amount is not None:
         rows, arguments["amount"] = rows.with_columns(amount=np.asarray(amount)), "amount"
     labels = arguments.get("labels") or ()
-    if not labels and pos_label in (classes or ()):  # no slip, even if these rows lack it
+    if not labels and pos_label in (classes or ()):  # meant, even if these rows lack it
         arguments["labels"] = [pos_label]
     if needs.methods == _LABELS:
         rows = rows.with_columns(y_pred=to_labels(response, "y_pred"))

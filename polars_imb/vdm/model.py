@@ -106,13 +106,14 @@ class VDM:
                [1., 1., 0.]])
         """
         frames = [query] if reference is None else [query, reference]
-        sizes = [to_lazy(frame).select(pl.len()).collect().item() for frame in frames]
+        features = list(map(self._features, frames))
+        sizes = list(map(len, features))
         if (size := 8 * sizes[0] * sizes[-1]) > max_bytes:
             raise ValueError(
                 f"a matrix of {sizes[0]:,} x {sizes[-1]:,} distances takes {size / 1e9:.3g} GB, "
                 f"above max_bytes={max_bytes:,.0f}; use neighbors, or raise max_bytes"
             )
-        codes = [self._codes(self._features(frame)) for frame in frames]
+        codes = list(map(self._codes, features))
         return self._space.pairwise(codes[0], codes[-1])
 
     def neighbors(
