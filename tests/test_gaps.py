@@ -75,7 +75,11 @@ def test_bounds_and_p_values_agree_with_statsmodels_and_scipy(df):
     "arguments",
     [
         {"metrics": ["recall", "f1", "brier", "amount_recall"], "amount": "t", **SAMPLED},
-        {"metrics": ["recall", "f1"], "cluster": pl.int_range(pl.len()) // 10},
+        # No cluster lies in two sites, so the two sides are independent.
+        {
+            "metrics": ["recall", "f1"],
+            "cluster": pl.int_range(pl.len()) // 40 * 10 + pl.col("site"),
+        },
         {"metrics": MIXED},
     ],
 )

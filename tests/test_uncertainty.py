@@ -192,8 +192,14 @@ def test_delong_equals_its_definition():
         ({"draws": 10}, "draws must be 2000 or more"),
         ({"weight": "w"}, "weight needs weight_kind"),
         ({"weight_kind": "sampling"}, "pass weight too"),
-        ({"metrics": "ks"}, "'ks', for which no method.*average_precision.*log_loss"),
-        ({"metrics": (1 - pl.col("ece")).alias("x")}, "'ece', for which no method"),
+        (
+            {"metrics": "ks"},
+            "'ks', for which bounds are not implemented.*average_precision.*log_loss",
+        ),
+        (
+            {"metrics": (1 - pl.col("ece")).alias("x")},
+            "'ece', for which bounds are not implemented",
+        ),
         ({"metrics": "recall_lower"}, "itself a bound"),
         ({"metrics": []}, "metrics is empty"),
         ({"metrics": ["roc_auc", "f1"]}, "threshold="),
@@ -307,9 +313,7 @@ def test_precision_with_down_sampled_negatives_bounds_the_sampled_rows(fp, fn):
     df = df[np.arange(4).repeat([50, fn, fp, 500])]
     share, _ = proportion_confint(50, 50 + fp, method="wilson")
     result = df.imb.intervals("y", "p", metrics=["precision", "recall"], **SAMPLED)
-    kish = (50 + 20 * fp) ** 2 / (50 + 400 * fp)
-    pooled, _ = proportion_confint(kish * 50 / (50 + 20 * fp), kish, method="wilson")
-    assert result["lower"][0] == approx(min(pooled, share / (share + 20 * (1 - share))))
+    assert result["lower"][0] == approx(share / (share + 20 * (1 - share)))
     if fp:  # which shows that the weights follow the truth
         assert result["lower"][1] == approx(proportion_confint(50, 50 + fn, method="wilson")[0])
 

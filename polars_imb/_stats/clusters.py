@@ -66,7 +66,6 @@ class Clusters:
         """
         owner, size = self._owner, self._size
         totals = np.bincount(self._which, slopes * self._count, len(self._segment))
-        self.totals = self.totals.hstack([pl.Series(str(self.totals.width - 2), totals)])
         variance = np.bincount(owner, of_class, size)
         # Only the rows that bear on a metric count towards its clusters.
         clusters, rows = self._sizes(self._which, self._segment, size, slopes != 0)
@@ -75,7 +74,9 @@ class Clusters:
         unknown = (share * (1 - 1 / class_rows)) ** 2 / (class_clusters - 1).clip(0.1)
         clusters = np.minimum(clusters, 1 + 1 / np.bincount(owner, np.nan_to_num(unknown), size))
         rows = np.minimum(rows, np.bincount(owner, np.nan_to_num(share * class_rows), size))
-        effect = total(self._segment, totals**2, size) / variance * clusters / (clusters - 1)
+        totals *= np.sqrt(clusters / (clusters - 1))[self._segment]  # Bessel's correction
+        self.totals = self.totals.hstack([pl.Series(str(self.totals.width - 2), totals)])
+        effect = total(self._segment, totals**2, size) / variance
         # Rare errors put the effect in few clusters, so that what exceeds 1 is less well known.
         carriers = _kish_size(self._segment, totals**2, size)
         freedom = np.fmin(2 * carriers / (1 - 1 / effect).clip(0) ** 2, clusters - 1)

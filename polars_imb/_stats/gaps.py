@@ -51,53 +51,53 @@ def _gap(own: Estimates, other: Estimates, covariance: Array, method: Method) ->
     a, b = (Noise(*side.noise) for side in (own, other))
     if method.is_delong:
         a, b = as_delong(a), as_delong(b)
-    # A segment that is lucky by chance has also missed the clusters that its reference shows.
-    a = a._replace(
-        design_effect=np.maximum(a.design_effect, b.design_effect.clip(1, a.cluster_size))
-    )
-    va, vb = (
-        (n.variance + np.maximum(n.down, n.up) ** 2 * n.design_effect / 2) * n.design_effect
-        for n in (a, b)
-    )
-    correlation = np.nan_to_num(covariance / np.sqrt(va) / np.sqrt(vb))
-    difference = own.estimate - other.estimate
-    lower = difference - _margin(
-        own.estimate - own.lower, other.upper - other.estimate, correlation
-    )
-    upper = difference + _margin(
-        own.upper - own.estimate, other.estimate - other.lower, correlation
-    )
+    correlation = np.nan_to_num(covariance / a.deviation / b.deviation).clip(-1, 1)
+    gap = own.estimate - other.estimate
     ratio_lower, ratio_upper = _ratio_bounds(own, other, correlation)
-
-    # Without clusters a proportion has no Noise, and needs none.
-    freedom = np.nan_to_num(np.minimum(a.freedom, b.freedom), nan=np.inf, posinf=np.inf)
-    pairing = np.nan_to_num(np.sqrt((va + vb) / (va + vb - 2 * covariance)), nan=1)
-    t = np.where(
-        np.isnan(own.z),
-        _difference(a, b, covariance).distance_from_zero(),
-        _of_proportions(own, other, a, b) * pairing,
-    )
-    # The bounds and the test can disagree on a gap that is only just there. It then counts as
-    # not shown: either the bound reaches past 0, or the p-value is that of the bound.
-    needed, facing = student_quantile(method.z, freedom), np.where(difference > 0, lower, upper)
-    is_clear = np.sign(difference) * facing > 0
-    t = np.where(~is_clear & (t >= needed), needed * difference / (difference - facing), t)
-    is_widened = is_clear & (t < needed)
-    past_zero = difference * (1 - needed / t.clip(needed / 2))
-    is_lower, is_upper = is_widened & (difference > 0), is_widened & (difference < 0)
-    ratio = np.where(other.estimate != 0, own.estimate / other.estimate, np.nan)
-    past_one = 1 + past_zero / other.estimate
-    return {
+    down = _margin(own.estimate - own.lower, other.upper - other.estimate, correlation)
+    up = _margin(own.upper - own.estimate, other.estimate - other.lower, correlation)
+    columns = {
         "estimate": own.estimate,
         "reference": other.estimate,
-        "difference": difference,
-        "lower": np.where(is_lower, past_zero, lower),
-        "upper": np.where(is_upper, past_zero, upper),
-        "ratio": ratio,
-        "ratio_lower": np.where(is_lower, np.minimum(ratio_lower, past_one.clip(0)), ratio_lower),
-        "ratio_upper": np.where(is_upper, np.maximum(ratio_upper, past_one), ratio_upper),
-        "p_value": np.where(np.isnan(lower), np.nan, p_value(t, freedom)),
+        "difference": gap,
+        "lower": gap - down,
+        "upper": gap + up,
+        "ratio": np.where(other.estimate != 0, own.estimate / other.estimate, np.nan),
+        "ratio_lower": ratio_lower,
+        "ratio_upper": ratio_upper,
     }
+
+    # A segment may by chance lack the failing clusters that its larger reference shows.
+    least_effect = b.design_effect.clip(1, a.cluster_size)
+    a = a._replace(design_effect=np.maximum(a.design_effect, least_effect))
+    covariance = correlation * a.deviation * b.deviation
+    # Without clusters a proportion has no Noise, and needs none.
+    pairing = np.hypot(a.deviation, b.deviation) / _margin(a.deviation, b.deviation, correlation)
+    of_proportions = _of_proportions(own, other, a, b) * np.nan_to_num(pairing, nan=1)
+    is_proportion = ~np.isnan(own.z)
+    t = np.where(is_proportion, of_proportions, _difference(a, b, covariance).distance_from_zero())
+    freedom = np.nan_to_num(np.minimum(a.freedom, b.freedom), nan=np.inf, posinf=np.inf)
+    return _in_agreement(columns, t, freedom, method)
+
+
+def _in_agreement(
+    columns: dict[str, Array], t: Array, freedom: Array, method: Method
+) -> dict[str, Array]:
+    """Add the p-value. A gap that only the bounds show, or only the test, counts as not shown.
+
+    So either the p-value becomes that of the bound, or the bound is moved past 0.
+    """
+    gap, needed = columns["difference"], student_quantile(method.z, freedom)
+    facing_zero = np.where(gap > 0, columns["lower"], columns["upper"])
+    is_in_bounds, is_in_test = np.sign(gap) * facing_zero > 0, t >= needed
+    t = np.where(is_in_test & ~is_in_bounds, needed * gap / (gap - facing_zero), t)
+    past_zero = gap * (1 - needed / t.clip(needed / 2))
+    past_one = (1 + past_zero / columns["reference"]).clip(0)
+    for side, is_facing, outer in (("lower", gap > 0, np.minimum), ("upper", gap < 0, np.maximum)):
+        is_moved = is_facing & is_in_bounds & ~is_in_test
+        for name, moved in ((side, past_zero), (f"ratio_{side}", past_one)):
+            columns[name] = np.where(is_moved, outer(columns[name], moved), columns[name])
+    return columns | {"p_value": np.where(np.isnan(columns["lower"]), np.nan, p_value(t, freedom))}
 
 
 def _margin(own: Array, other: Array, correlation: Array) -> Array:

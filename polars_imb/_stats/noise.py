@@ -63,6 +63,11 @@ class Noise(NamedTuple):
         return ((root - 1 + skewness**2 / 36) * 6 / skewness).clip(0)  # type: ignore[no-any-return]
 
     @property
+    def deviation(self) -> Array:
+        """The standard error, on the side where it is the larger."""
+        return np.maximum(self._gamma(-1)[1], self._gamma(1)[1])  # type: ignore[no-any-return]
+
+    @property
     def varies(self) -> Array:
         """Whether the estimate could be off by more than its rounding."""
         return np.sqrt(self.variance) + self.down + self.up > 1e-9 * abs(self.estimate)  # type: ignore[no-any-return]
