@@ -124,6 +124,11 @@ def stream(plan: pl.LazyFrame, height: int) -> Iterator[pl.DataFrame]:
     return iter(chunks)
 
 
+def read_through(plan: pl.LazyFrame) -> None:
+    """Read every row and column of a plan and keep none, to see whether that fails."""
+    plan.sink_batches(lambda _: None)
+
+
 class DataError(pl.exceptions.InvalidOperationError, ValueError):
     """Bad data in a deferred call, raised as Polars raises it in a native plan."""
 

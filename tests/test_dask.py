@@ -318,6 +318,20 @@ def test_metrics_of_scores_equal_the_local_ones(client, scored, name, y, scores,
     assert_frame_equal(result, getattr(imb, name)(rows, y, scores, **arguments))
 
 
+def test_a_ranking_reads_each_row_once(client, scored, tmp_path):
+    (rows, folder), log = scored, tmp_path / "scores seen"
+
+    def noting(scores):
+        with log.open("ab", buffering=0) as file:
+            file.write(scores.to_numpy().tobytes())
+        return scores
+
+    score = pl.col("t").map_batches(noting, pl.Float64, is_elementwise=True)
+    result = imb.dask.ranking(client, folder, "y", score)
+    assert_frame_equal(result, imb.ranking(rows, "y", "t"))
+    assert np.sort(np.fromfile(log)).tolist() == rows["t"].sort().to_list()
+
+
 def test_workers_send_no_score_of_the_common_class(client, scored, monkeypatch):
     (rows, folder), sent, reduce = scored, [], Shares.reduce
     monkeypatch.setattr(Shares, "reduce", lambda *a, **k: sent.append(reduce(*a, **k)) or sent[-1])

@@ -255,3 +255,9 @@ def test_other_frames_and_repeated_models_are_refused():
         imb.report(GOOD, "y", "p")
     with pytest.raises(ValueError, match="each with its own name"):
         imb.report(pl.DataFrame(GOOD), "y", [pl.col("s") > 0.2, pl.col("s") > 0.5])
+
+
+@pytest.mark.parametrize("models", [("p", ["s", "w"]), (["s", "w"], "p")])
+def test_compare_says_what_to_do_with_a_list_of_models(models):
+    with pytest.raises(TypeError, match="call it for each pair, or give intervals the list"):
+        imb.compare(pl.DataFrame(GOOD), "y", *models)

@@ -1,12 +1,14 @@
 import ast
 import inspect
 import pydoc
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import jedi
 import polars as pl
+import polars.selectors as cs
 import pytest
 from mypy import api as mypy
 
@@ -65,6 +67,43 @@ def test_imports_point_one_way():
             if isinstance(node, ast.ImportFrom) and node.module.startswith("polars_imb"):
                 used = [*node.module.split("."), node.names[0].name][1]
                 assert own == "__init__" or layers.index(used) <= layers.index(own), (path, used)
+
+
+def is_unstable(owner, name):
+    """Whether Polars' docstring says so of the whole function or class, not of one parameter."""
+    text = inspect.getdoc(getattr(owner, name, None)) or ""
+    return bool(re.search("unstable|experimental", text.split("Parameters\n")[0]))
+
+
+def unstable_uses(code):
+    """The unstable Polars names in some code.
+
+    A method is known only by its name. So it counts if it is unstable in every class that has it,
+    and neither a dict nor the code itself defines one of that name.
+    """
+    spaces = ["arr", "bin", "cat", "dt", "list", "meta", "name", "str", "struct"]
+    classes = [pl.Expr, pl.Series, pl.DataFrame, pl.LazyFrame, dict]
+    classes += [type(getattr(pl.first(), space)) for space in spaces]
+    modules, nodes = {"pl": pl, "cs": cs}, list(ast.walk(ast.parse(code)))
+    own = {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+    found = set()
+    for node in (node for node in nodes if isinstance(node, ast.Attribute)):
+        if module := modules.get(getattr(node.value, "id", None)):
+            owners = [module]
+        else:
+            owners = [each for each in classes if node.attr not in own and hasattr(each, node.attr)]
+        if owners and all(is_unstable(owner, node.attr) for owner in owners):
+            found.add(node.attr)
+    return found
+
+
+def test_unstable_polars_calls_are_in_one_module():
+    paths = (ROOT / "polars_imb").rglob("*.py")
+    texts = {path: path.read_text(encoding="utf-8") for path in paths}
+    # A class, a function and a method show that each kind is found.
+    allowed = unstable_uses(texts.pop(ROOT / "polars_imb" / "_polars.py"))
+    assert {"QueryOptFlags", "pipe_with_dtype", "collect_batches"} <= allowed
+    assert unstable_uses("\n".join(texts.values())) == set()
 
 
 def test_an_editor_sees_each_metrics_own_signature_and_text():

@@ -79,20 +79,10 @@ def test_plans_are_native(path, name):
         lambda f: imb.sweep(f, "y", ["s", "p"], thresholds=[0.5]),
     ],
 )
-@pytest.mark.parametrize(
-    "prepare",
-    [
-        lambda f: f,
-        lambda f: f.filter(pl.col("x") > 0),
-        lambda f: f.filter(pl.col("x") > 0).with_columns(y=pl.col("x") > 5),
-    ],
-)
-def test_branches_do_not_share_a_cache_of_raw_rows(path, call, prepare):
+def test_several_models_or_features_share_one_narrow_scan(path, call):
     source, reads = counting_source(path)
-    call(prepare(source)).collect()
-    assert len(reads) == 2
-    # The second read has the first model's column too, to prove that it saw the same rows.
-    assert sorted(len(set(columns) - {"x"}) for columns in reads) in ([2, 3], [1, 2])
+    call(source).collect()
+    assert [len(columns) for columns in reads] == [3]
 
 
 def test_counts_pass_two_to_the_32():

@@ -93,6 +93,41 @@ def test_net_benefit(run):
     assert result["net_benefit"].to_list() == approx([None, (1 - 0.25) / 4, 0.25, None])
 
 
+@pytest.mark.parametrize("scores", [[10.0, 80, 30, 60], [-2.0, 0.9, -0.5, 0.4]], ids=["%", "logit"])
+def test_net_benefit_needs_probabilities(run, scores):
+    data, sentence = {"y": [0, 1, 0, 1], "s": scores}, r"'s' has values outside"
+    run.fails(sentence, imb.ranking, data, "y", "s", metrics="brier")
+    for thresholds in (None, [0.2]):
+        run.fails(sentence, imb.sweep, data, "y", "s", thresholds=thresholds, metrics="net_benefit")
+    run.fails(sentence, imb.summary, data, "y", "s", threshold=0.2, metrics="net_benefit")
+
+
+def to_bfloat16(values):
+    bits = values.astype(np.float32).view(np.uint32)
+    return ((bits + 0x8000) & 0xFFFF0000).view(np.float32)
+
+
+@pytest.mark.parametrize(
+    "rounded", [to_bfloat16, lambda p: p.round(3)], ids=["bfloat16", "3 places"]
+)
+def test_rounded_class_probabilities_are_taken(run, rounded):
+    rng = np.random.default_rng(0)
+    y, p = rng.integers(0, 8, 200), rounded(rng.dirichlet([0.3] * 8, 200)).astype(float)
+    assert np.abs(p.sum(axis=1) - 1).max() > 0.0015
+    scores = {label: f"p{label}" for label in range(8)}
+    data = {"y": y, **dict(zip(scores.values(), p.T, strict=True))}
+    result = run(imb.ranking, data, "y", scores, metrics="multiclass_brier")
+    assert result["multiclass_brier"].item() == approx(((p - np.eye(8)[y]) ** 2).sum(axis=1).mean())
+
+
+def test_the_message_about_many_class_probabilities_is_short():
+    scores = {label: f"p{label}" for label in range(200)}
+    frame = pl.DataFrame({"y": [0, 1], **dict.fromkeys(scores.values(), 0.01)})
+    with pytest.raises(ValueError, match=r"is not 1 in every row, within 0\.01") as caught:
+        imb.ranking(frame, "y", scores, metrics="multiclass_brier")
+    assert len(str(caught.value)) < 300
+
+
 def test_all_classes_together(run):
     data = {"y": list("aabb"), "a": [0.8, 0.4, 0.5, 0.1], "b": [0.2, 0.6, 0.5, 0.9], "c": 0.0}
     scores = {label: label for label in "abc"}
@@ -100,7 +135,7 @@ def test_all_classes_together(run):
     result = run(imb.ranking, data, "y", scores, average="macro", metrics=["hand_till_auc", twice])
     assert result.to_dicts() == [{"count": 4, "hand_till_auc": 0.75, "twice": 1.5}]
     run.fails("no column for the labels 'b'", imb.ranking, data, "y", {"a": "a"}, average="macro")
-    skewed = {**data, "c": [0.0, 0, 0, 0.002]}
+    skewed = {**data, "c": [0.0, 0, 0, 0.02]}
     run.fails("is not 1 in every row", imb.ranking, skewed, "y", scores, metrics="multiclass_brier")
     gap = {**data, "c": [0, 0, 0, None]}
     kept = run(

@@ -255,34 +255,7 @@ def test_many_classes_equal_scikit_learn(run, is_weighted):
             assert row[2:] == approx(expected)
 
 
-def reading(frames):
-    """A lazy source that gives the next of these frames at each read; and the reads so far."""
-    reads = []
-
-    def read(columns, predicate, n_rows, batch_size):
-        frame = frames[len(reads) % len(frames)]
-        reads.append(columns)
-        yield (frame if predicate is None else frame.filter(predicate)).select(
-            columns or frame.columns
-        )
-
-    return pl.io.plugins.register_io_source(read, schema=frames[0].schema), reads
-
-
-ROWS = pl.DataFrame({"y": [0, 0, 1, 0, 0, 0] * 4, "s": np.arange(24) / 24, "t": np.arange(24) % 5})
-
-
-@pytest.mark.parametrize("way", ["batches"], indirect=True)
-@pytest.mark.parametrize("function", [imb.ranking, imb.best_threshold])
-def test_a_large_source_is_read_twice_and_must_not_change(function, way):
-    source, reads = reading([ROWS, ROWS.reverse()])
-    plan = function(source, "y", ["s", "t"])
-    assert reads == []
-    assert_frame_equal(plan.collect(), function(ROWS, "y", ["s", "t"]))
-    assert len(reads) == 2
-    for other in (ROWS[1:], ROWS.clear(), ROWS.with_columns(pl.col("s") / 2)):
-        with pytest.raises(pl.exceptions.InvalidOperationError, match="changed between reads"):
-            function(reading([ROWS, other])[0], "y", "s").collect()
+ROWS = pl.DataFrame({"y": [0, 0, 1, 0, 0, 0] * 4, "s": np.arange(24) / 24})
 
 
 @pytest.mark.parametrize("way", ["batches"], indirect=True)
@@ -297,33 +270,6 @@ def test_only_the_rare_class_is_held(rare, is_sorted, way, monkeypatch):
     result = imb.ranking(rows.lazy(), "y", "s", metrics="roc_auc").collect()
     assert result["roc_auc"].item() == approx(sklearn.roc_auc_score(rows["y"], rows["s"]))
     assert max(held) == 4
-
-
-@pytest.mark.parametrize(
-    "call",
-    [
-        lambda f: imb.summary(f, "y", [pl.col("s") > 0.5, (pl.col("s") > 0.5).alias("same")]),
-        lambda f: imb.confusion(
-            f, "y", [pl.col("s") > 0.5, (pl.col("s") > 0.5).alias("same")], weight="t"
-        ),
-        lambda f: imb.sweep(f, "y", ["s", pl.col("s").alias("same")], thresholds=[0.5]),
-        lambda f: imb.ranking(f, "y", ["s", pl.col("s").alias("same")], metrics="brier"),
-    ],
-)
-@pytest.mark.parametrize("engine", ["streaming", "in-memory"])
-def test_models_that_are_read_apart_must_see_the_same_rows(call, engine):
-    assert_frame_equal(call(reading([ROWS, ROWS.reverse()])[0]).collect(engine=engine), call(ROWS))
-    for other in (ROWS[1:], ROWS.with_columns(pl.col("s") / 2)):
-        plan = call(reading([ROWS, other])[0]).filter(model="same")
-        with pytest.raises(pl.exceptions.InvalidOperationError, match=r"\A.*changed between reads"):
-            plan.collect(engine=engine)
-
-
-@pytest.mark.parametrize("function", [imb.sweep, imb.ranking, imb.best_threshold, imb.gains])
-def test_models_that_are_read_together_see_the_same_rows(function):
-    source, _ = reading([ROWS, ROWS[5:]])
-    result = function(source, "y", ["s", pl.col("s").alias("same")]).collect()
-    assert_frame_equal(*result.partition_by("model", include_key=False))
 
 
 def test_counts_of_scores_pass_two_to_the_32(run):

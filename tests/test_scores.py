@@ -113,7 +113,7 @@ CONDITIONS = [
 ]
 
 
-@pytest.mark.parametrize("objective", [*MONOTONE, "kappa", "net_benefit", "tp_amount", "cost"])
+@pytest.mark.parametrize("objective", [*MONOTONE, "kappa", "tp_amount", "cost"])
 @given(
     df=frames(),
     weight=weights,
@@ -294,3 +294,71 @@ def test_one_score_column_per_class(run):
     run.fails("differ only in letter case", imb.ranking, data, "y", {"A": "pa"})
     ordered = pl.DataFrame(data).cast({"y": pl.Enum(["b", "a"])})
     assert run(imb.ranking, ordered, "y", {"a": "pa", "b": "pb"})["label"].to_list() == ["b", "a"]
+
+
+BENEFIT = pl.col("net_benefit")
+
+
+@pytest.mark.parametrize(
+    "goal",
+    [
+        {"maximize": "net_benefit"},
+        {"maximize": "net_benefit", "thresholds": [0.1, 0.5]},
+        {"minimize": (-BENEFIT).alias("loss")},
+        {"where": BENEFIT > 0},
+    ],
+)
+def test_net_benefit_cannot_choose_a_threshold(run, goal):
+    with pytest.raises(ValueError, match="'net_benefit' cannot choose a threshold"):
+        imb.best_threshold(run.frame({"y": [0, 1], "s": [0.2, 0.7]}), "y", "s", **goal)
+
+
+def test_a_correction_can_make_a_false_positive_pay(run):
+    data = {"y": [0, 0, 0, 0, 1, 0], "s": [6, 5, 4, 3, 2, 1]}
+    gmean = imb.metric("gmean", correction=0.5).alias("corrected")
+    best = run(imb.best_threshold, data, "y", "s", maximize=gmean, where=pl.col("recall") >= 0.9)
+    assert best.select("threshold", "corrected").row(0) == approx((1, math.sqrt(0.5)))
+
+
+@pytest.mark.parametrize("weight", [1e17, 10**17])
+def test_the_top_of_a_huge_weight_has_its_precision(run, weight):
+    data = {"y": [1, 0, 1, 0], "s": [4, 3, 2, 1], "w": [weight] * 4}
+    top = imb.metric("precision_at_k", k=3).alias("top")
+    assert run(imb.ranking, data, "y", "s", weight="w", metrics=top)["top"].item() == 1
+    assert run.select(data, imb.precision_at_k("y", "s", k=3, weight="w")).item() == 1
+
+
+@pytest.mark.parametrize("dtype", [pl.Int128, pl.UInt128])
+@pytest.mark.parametrize("function", [imb.ranking, imb.best_threshold, imb.sweep, imb.gains])
+def test_scores_of_128_bits(run, function, dtype):
+    data = {"y": [0, 1, 0, 1], "s": [1, 2, 3, 4]}
+    wide = {**data, "s": pl.Series(data["s"], dtype=dtype)}
+    assert_frame_equal(run(function, wide, "y", "s"), run(function, data, "y", "s"))
+
+
+def test_scores_beyond_64_bits_are_refused(run):
+    data = {"y": [0, 1], "s": pl.Series([1, 2**127], dtype=pl.UInt128)}
+    run.fails("y_score column 's' has integers past Int64", imb.ranking, data, "y", "s")
+
+
+def test_a_segment_where_no_threshold_met_the_condition_can_flag_nothing(run):
+    data = {"y": [0, 1, 1, 0], "s": [0.1, 0.9, 0.2, 0.8], "g": [1, 1, 2, 2]}
+    table = run(imb.best_threshold, data, "y", "s", group_by="g", where=pl.col("precision") > 0.9)
+    advice = (
+        r"g='2'.*none met where.*fill_null\(float\('inf'\)\).*overall=True.*need not meet where"
+    )
+    run.fails(advice, imb.summary, data, "y", "s", threshold=table)
+    table = table.with_columns(pl.col("threshold").fill_null(float("inf")))
+    result = run(imb.summary, data, "y", "s", threshold=table, group_by="g", metrics="flagged")
+    assert result["flagged"].to_list() == [1, 0]
+
+
+@pytest.mark.parametrize("way", [None, "batches"], indirect=True)
+@pytest.mark.parametrize("weight", [None, "w"])
+def test_a_ranking_by_segment_works_with_any_index_dtype(run, weight, way):
+    """Polars numbers rows with UInt64 under `polars[rt64]`, which NumPy mixes up with floats."""
+    rng = np.random.default_rng(0)
+    df = pl.DataFrame({"y": [0, 1] * 5, "s": rng.random(10), "g": [1] * 4 + [2] * 6, "w": 2.0})
+    result = run(imb.ranking, df, "y", "s", group_by="g", overall=True, weight=weight)
+    expected = [sklearn.roc_auc_score(part["y"], part["s"]) for part in (df[:4], df[4:], df)]
+    assert result["roc_auc"].to_list() == approx(expected)

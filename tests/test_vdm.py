@@ -1,4 +1,3 @@
-import itertools
 import math
 import pickle
 from datetime import date
@@ -168,7 +167,9 @@ def test_values_match_across_dtypes(run, dtype):
 
 def test_unseen_values(run):
     table, new = APPLES.imb.vdm_table("colour", "fruit"), {"colour": ["red", "Red", None]}
-    run.fails("feature column 'colour' has the value 'Red'", imb.vdm_join, new, table)
+    # The streaming engine reports whichever unseen value it meets first, so each is tried alone.
+    misspelt = {"colour": ["red", "Red"]}
+    run.fails("feature column 'colour' has the value 'Red'", imb.vdm_join, misspelt, table)
     run.fails("'colour' has the value null", imb.vdm_join, {"colour": [None]}, table)
     for unseen, expected in [("prior", 16 / 30), ("zero", 0)]:
         result = run(imb.vdm_join, new, table, unseen=unseen)
@@ -378,45 +379,6 @@ def test_a_table_that_csv_has_damaged_is_refused(run, tmp_path):
         imb.vdm_join(run.frame(data), table, unseen="prior")
     with pytest.raises(ValueError, match=r"'value' has dtype Int64.*Parquet"):
         imb.VDM(table)
-
-
-def changing(*frames):
-    """A lazy source that gives the next of these frames at each read."""
-    reads = itertools.cycle(frames)
-
-    def read(columns, predicate, n_rows, batch_size):
-        frame = next(reads)
-        frame = frame if predicate is None else frame.filter(predicate)
-        yield frame.select(columns or frame.columns)
-
-    return pl.io.plugins.register_io_source(read, schema=frames[0].schema)
-
-
-STEADY = pl.DataFrame({"a": [1, 2, 3], "b": [1, 1, 2], "y": [0, 0, 1], "w": [0.1, 0.2, 0.3]})
-
-
-@pytest.mark.parametrize("engine", ["streaming", "in-memory"])
-@pytest.mark.parametrize(
-    ("second", "weight"),
-    [
-        (STEADY[1:], None),
-        (STEADY[:2], None),
-        (STEADY.clear(), None),
-        (STEADY.with_columns(y=1 - pl.col("y")), None),
-        (STEADY.with_columns(pl.col("w") * 1.01), "w"),
-        (STEADY[1:].with_columns(w=0.3), "w"),
-    ],
-)
-def test_a_source_that_changes_between_features_is_an_error(second, weight, engine):
-    plan = imb.vdm_table(changing(STEADY, second), ["a", "b"], "y", weight=weight)
-    with pytest.raises(pl.exceptions.PolarsError, match=r"\A.*source changed between reads"):
-        plan.collect(engine=engine)
-
-
-def test_another_order_or_rounding_is_no_change():
-    second = STEADY.reverse().with_columns(pl.col("w").cast(pl.Float32).cast(pl.Float64))
-    table = imb.vdm_table(changing(STEADY, second), ["a", "b"], "y", weight="w").collect()
-    assert_frame_equal(table, imb.vdm_table(STEADY, ["a", "b"], "y", weight="w"))
 
 
 @pytest.mark.parametrize("rows", [1001, 50_000])

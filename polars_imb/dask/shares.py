@@ -16,6 +16,7 @@ import polars as pl
 from polars_imb._call.columns import Column, columns_read, to_expr
 from polars_imb._call.source import Part, Source
 from polars_imb._extras import require
+from polars_imb._polars import read_through
 from polars_imb.dask.files import (
     READ_ERRORS,
     File,
@@ -74,11 +75,11 @@ def _scan(reader: Reader, share: Sequence[Piece]) -> pl.LazyFrame:
     return pl.concat(scans) if scans else pl.LazyFrame(schema=reader.schema)
 
 
-def _read_through(reader: Reader, piece: Piece) -> None:
+def _check_piece(reader: Reader, piece: Piece) -> None:
     """Read a piece with none of the caller's expressions, so that only the file can fail."""
     with failing_as(piece.file.path):
         reader.check_rows([piece.file])
-        _scan(reader, [piece]).sink_batches(lambda _: None)
+        read_through(_scan(reader, [piece]))
 
 
 def _run_share(
@@ -100,7 +101,7 @@ def _run_share(
             try:
                 run([piece])
             except READ_ERRORS:
-                _read_through(reader, piece)
+                _check_piece(reader, piece)
                 break
         raise
 
