@@ -42,7 +42,7 @@ def race(name, function, y, p, target):
 
 
 def jobs():
-    for rows, target in [(1_000_000, 10), (1000, 1.5)]:
+    for rows, target in [(1_000_000, 10), (1000, 2)]:
         df = predictions(rows)
         y, p = df["kind"].to_numpy(), df["guess"].to_numpy()
         for name, function in CALLS.items():

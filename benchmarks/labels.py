@@ -111,6 +111,15 @@ def jobs():
         others = {"DuckDB, counts only": counts, "bare group-by": bare(df, ["segment"])}
         yield Race(f"report, 1,000 segments{name}", report(frame, group_by="segment"), others)
     yield Race("report, 1,000 rows", report(df[:1000]), peers(df[:1000], 4))
+    few = df[:1000].with_columns(pl.col("guess").alias(f"model {n}") for n in range(10))
+    yield Race(
+        "report of 10 models, 1,000 rows",
+        Entry(
+            lambda: few.imb.report("kind", few.columns[-10:]),
+            lambda r: class_rates(r.filter(model="model 9")),
+        ),
+        {"one model": report(few)},
+    )
 
     integers = df.cast({"y": pl.Int64, "pred": pl.Int64})
     for name, frame in [("Boolean", df), ("Int64", integers)]:

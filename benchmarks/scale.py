@@ -57,6 +57,13 @@ def jobs():
             ("summary", 450, "summary('y', 'pred', metrics='tn')", "tn"),
         ]:
             yield Peak(f"{name}, {copies * ROWS:,} rows", times(copies, f"imb.{call}", column), 500)
+        best = Path(folder, "best.parquet")
+        predictions().imb.best_threshold("y", "score", group_by="segment").write_parquet(best)
+        call = (
+            f"summary('y', 'score', group_by='segment', threshold=pl.scan_parquet({str(best)!r}))"
+        )
+        code = times(10, f"imb.{call}", "count")
+        yield Peak("summary under a table of thresholds, 100M rows", code, 400)
         bare = times(billion, "group_by('segment', 'kind', 'guess').len().sort(pl.all())", "len")
         yield Peak("a bare group-by of the same 1,000 segments x 10 classes", bare, 500)
         for copies in (5, 50):

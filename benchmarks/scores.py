@@ -5,6 +5,7 @@ import polars as pl
 import polars_ds
 import scors
 from rapidstats import metrics as rapidstats
+from sklearn.metrics import roc_auc_score
 
 import polars_imb as imb
 from benchmarks.data import predictions
@@ -78,6 +79,19 @@ def jobs():
     df = predictions()
     for name in ("roc_auc", "average_precision"):
         yield area("", df, name, None, 8)
+    lazy = df.lazy().imb.ranking("y", "score", metrics="roc_auc")
+    yield Race(
+        "roc_auc, lazy",
+        Entry(lazy.collect, lambda r: r["roc_auc"]),
+        {"rapidstats": Entry(lambda: rapidstats.roc_auc(df["y"], df["score"]), target=6)},
+    )
+    few = df[:1000]
+    y, score = few["y"].to_numpy(), few["score"].to_numpy()
+    yield Race(
+        "roc_auc, 1,000 rows",
+        Entry(lambda: few.imb.ranking("y", "score", metrics="roc_auc"), lambda r: r["roc_auc"]),
+        {"scikit-learn": Entry(lambda: roc_auc_score(y, score), target=2)},
+    )
     theirs = df.lazy().group_by("segment").agg(auc=polars_ds.query_roc_auc("y", "score"))
     yield Race(
         "roc_auc, 1,000 segments",

@@ -91,6 +91,25 @@ def intervals():
         Entry(lambda: df.imb.intervals("y", "score", metrics="roc_auc"), lambda r: r["estimate"]),
         {"one sort, AUC only": Entry(sorted_auc)},
     )
+    df = df.with_columns(other=pl.col("score") + pl.col("weight") / 5)
+    yield Race(
+        "compare of two AUCs, 10M rows",
+        Entry(lambda: df.imb.compare("y", "score", "other", metrics="roc_auc"), lambda r: r["a"]),
+        {"one sort, AUC only": Entry(sorted_auc)},
+    )
+    few = predictions(1000, 0.1).with_columns(pl.col("pred").alias(f"model {n}") for n in range(10))
+    yield Race(
+        "intervals of 10 models, 1,000 rows",
+        Entry(
+            lambda: few.imb.intervals("y", few.columns[-10:]),
+            lambda r: r.filter(model="model 9").select("lower", "upper"),
+        ),
+        {
+            "one model": Entry(
+                lambda: few.imb.intervals("y", "pred"), lambda r: r.select("lower", "upper")
+            )
+        },
+    )
     for name, call in {
         "intervals": "intervals('y', 'pred'",
         "compare": "compare('y', 'pred', pl.col('score') > 0.4",

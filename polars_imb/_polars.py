@@ -33,6 +33,19 @@ def col(name: str) -> pl.Expr:
     return cs.by_name(name).as_expr() if is_pattern(name) else pl.col(name)
 
 
+def is_scalar(expr: pl.Expr, schema: Mapping[str, pl.DataType]) -> bool:
+    return expr.meta.is_scalar(schema=schema)
+
+
+def is_rowwise(expr: pl.Expr, schema: Mapping[str, pl.DataType]) -> bool:
+    """Whether each row gets one value, which depends on that row alone. A constant does."""
+    meta = expr.meta
+    return meta.is_column() or (
+        meta.is_row_separable(schema=schema)
+        and (meta.is_length_preserving(schema=schema) or is_scalar(expr, schema))
+    )
+
+
 def element(name: str) -> pl.Expr:
     """A field of the structs in a list, for `list.eval` and `list.agg`."""
     return pl.element().struct.field(name)

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from pytest import approx
 from scipy import stats
 
 import polars_imb as imb
@@ -51,12 +50,14 @@ def check_everywhere(run, df, column, entry, expression, of_row):
     expected = df.group_by("g").agg(mean=of_row.mean(), error=of_row.std() / pl.len().sqrt())
     mean, error = expected.sort("g").drop("g")
     table = run(imb.summary, df, "y", column, group_by="g", metrics=entry)
-    assert table[:, -1].to_list() == approx(mean.to_list())
+    assert table[:, -1].to_list() == pytest.approx(mean.to_list())
     grouped = run(lambda frame: frame.group_by("g").agg(expression).sort("g"), df)
-    assert grouped[:, -1].to_list() == approx(mean.to_list())
+    assert grouped[:, -1].to_list() == pytest.approx(mean.to_list())
     bounds = df.imb.intervals("y", column, group_by="g", metrics=entry)
     for side, sign in (("lower", -1), ("upper", 1)):
-        assert ((bounds[side] - mean) / error).to_list() == approx([sign * 1.96] * 2, abs=0.25)
+        assert ((bounds[side] - mean) / error).to_list() == pytest.approx(
+            [sign * 1.96] * 2, abs=0.25
+        )
 
 
 def check_example(function, monkeypatch):
@@ -99,12 +100,12 @@ def tversky(c, *, alpha: Annotated[float, WEIGHT] = 0.5, beta: Annotated[float, 
     add(tversky, one_class)
     data = {"y": [1, 1, 1, 0, 0], "p": [1, 0, 0, 1, 0]}
     result = run(imb.summary, data, "y", "p", metrics=["tversky", "f1"], alpha=0.9, beta=3)
-    assert result.row(0) == approx((5, 0.4, 0.4))
+    assert result.row(0) == pytest.approx((5, 0.4, 0.4))
 
 
 def test_a_named_metric_has_the_bounds_of_its_formula_typed_by_a_user(df):
     prevalence = pl.col("prevalence")
     typed = (1 - pl.col("brier") / (prevalence * (1 - prevalence))).alias("typed")
     named, own = df.imb.intervals("y", "s", metrics=["brier_skill", typed]).drop("metric").rows()
-    assert named == approx(own, rel=1e-4)
+    assert named == pytest.approx(own, rel=1e-4)
     assert named[1] < named[0] < named[2]

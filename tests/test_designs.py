@@ -10,7 +10,6 @@ import polars as pl
 import pytest
 from scipy import stats
 
-import polars_imb as imb
 from tests.test_coverage import (
     IS_ALARM,
     PROBABILITY,
@@ -291,3 +290,11 @@ def test_one_gaps_bounds_and_p_value_agree(metric):
     excludes_zero = (pl.col("lower") > 0) | (pl.col("upper") < 0)
     assert 0.2 < rate(result, IS_ALARM)[metric] < 0.8
     assert rate(result, excludes_zero == IS_ALARM)[metric] == 1
+
+
+def test_a_gmean_of_zero_has_an_upper_bound_though_two_classes_were_never_found():
+    df = pl.DataFrame({"y": [0] * 50 + [1] * 3 + [2] * 3, "p": 0})
+    estimate, lower, upper = df.imb.intervals("y", "p", metrics="gmean", average="macro").row(0)[1:]
+    # Recalls of 0.1 would give this sample more than half of the time.
+    assert (estimate, lower) == (0, 0)
+    assert 0.1 ** (2 / 3) < upper < 1

@@ -80,3 +80,9 @@ def test_an_error_in_bounds_names_the_model_at_fault():
         imb.intervals(frame, "y", ["a", "b"])
     with pytest.raises(ValueError, match="'b' has null"):
         imb.compare(frame, "y", "a", "b")
+
+
+@pytest.mark.parametrize("function", [imb.report, imb.confusion])
+def test_large_integers_do_not_fall_together_beside_a_model_of_floats(run, function):
+    data = {"y": [0, 1, 1], "a": [0.0, 1.0, 1.0], "b": [2**53 + 1, 2**53, 1]}
+    run.fails("column 'b' has integers too large", function, data, "y", ["a", "b"])

@@ -73,7 +73,7 @@ def model_columns(
         labelling, shared = Labelling.of(task, truth), {**shared, "y_true": truth}
         labelling.validate(argument, classes)
         labels = labelling.series(classes).sort().alias("label")
-        tasks = (replace(task, positive=label, scored=classes) for label in labels)
+        tasks = (replace(task, positive=label, classes_with_scores=classes) for label in labels)
         return labels, [model(argument, given[each.positive], each) for each in tasks]
     exprs = to_exprs(given, argument)
     names = [name_of(e) or input_of(source, (), argument, e).name for e in exprs]

@@ -41,8 +41,8 @@ class Call:
     def of(
         cls,
         arguments: Mapping[str, Any],
-        models: Sequence[str],
-        select: Callable[[Selection], Selection] = lambda nothing: nothing,
+        model_arguments: Sequence[str],
+        select: Callable[[Selection], Selection] = lambda empty: empty,
         *,
         role: Literal["y_pred", "y_score"] | None = None,
         truth: str = "y_true",
@@ -52,12 +52,14 @@ class Call:
         features: Callable[[pl.LazyFrame, list[pl.Expr]], list[Input]] | None = None,
         at_once: bool = False,
     ) -> "Call":
-        """From a function's arguments by name, of which `models` and `truth` hold those columns.
+        """From a function's arguments by name. `model_arguments` and `truth` say which hold those.
 
         `select` adds the metrics to an empty Selection. Unless `role` says so, they decide
         whether the models' columns are labels or scores. `kinds` are those of any further
         metrics that the function computes, and `reserves` its own output columns.
-        `features` finds more columns to read, given the frame and the other arguments.
+        `shows` says whether its result lists every class, has thresholds, or counts the ignored
+        rows. `features` finds more columns to read, given the frame and the other arguments.
+        With `at_once`, a LazyFrame is read at the call.
         """
         source, overall = Source.of(arguments["frame"], at_once=at_once), arguments.get("overall")
         segment_by = to_exprs(arguments.get("group_by"), "group_by")
@@ -75,7 +77,9 @@ class Call:
         shared = {"y_true": truth, "weight": "weight", "amount": "amount", "cluster": "cluster"}
         given = {r: (name, arguments.get(name)) for r, name in shared.items()}
         inputs = inputs_of(source, segment_by, given)
-        names, each = model_columns(source, segment_by, arguments, models, role, task, inputs)
+        names, each = model_columns(
+            source, segment_by, arguments, model_arguments, role, task, inputs
+        )
         threshold = None
         if has_threshold:
             threshold = Threshold.of(arguments["threshold"], source, segment_by, readable, each)
@@ -93,7 +97,7 @@ class Call:
 
     @cached_property
     def segment_keys(self) -> list[str]:
-        """The keys that the rows have."""
+        """The `group_by` keys, without ours for the model and for `overall`."""
         return list(map(key_column, self.key_schema))
 
     @cached_property
@@ -111,8 +115,8 @@ class Call:
         return self.model.task
 
     @property
-    def is_binary(self) -> bool:
-        return all(self.models[first].is_binary for first, *_ in self.alike)
+    def is_one_class(self) -> bool:
+        return all(self.models[first].is_one_class for first, *_ in self.alike)
 
     @cached_property
     def alike(self) -> list[list[int]]:

@@ -7,7 +7,7 @@ from typing import Self, TypeAlias, TypeVar, cast
 import polars as pl
 import polars.selectors as cs
 
-from polars_imb._polars import INT128, col, element, struct, with_dtypes
+from polars_imb._polars import INT128, col, element, is_rowwise, is_scalar, struct, with_dtypes
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 Column: TypeAlias = str | pl.Expr
@@ -57,15 +57,6 @@ def expressions(**arguments: Column | None) -> dict[str, pl.Expr]:
 
 def name_of(expr: pl.Expr) -> str:
     return expr.meta.output_name(raise_if_undetermined=False) or ""
-
-
-def is_rowwise(expr: pl.Expr, schema: Mapping[str, pl.DataType]) -> bool:
-    """Whether each row gets one value, which depends on that row alone. A constant does."""
-    meta = expr.meta
-    return meta.is_column() or (
-        meta.is_row_separable(schema=schema)
-        and (meta.is_length_preserving(schema=schema) or meta.is_scalar(schema=schema))
-    )
 
 
 def reads_rows(expr: pl.Expr) -> bool:
@@ -213,9 +204,7 @@ def aggregate_inputs(arguments: Mapping[str, pl.Expr], build: Build) -> pl.Expr:
 
     def per_row(inputs: dict[str, Input], schema: dict[str, pl.DataType]) -> pl.Expr:
         columns = {
-            name: pl.repeat(i.values, pl.len())
-            if i.values.meta.is_scalar(schema=schema)
-            else i.values
+            name: pl.repeat(i.values, pl.len()) if is_scalar(i.values, schema) else i.values
             for name, i in inputs.items()
         }
         if all(is_rowwise(source.values, schema) for source in inputs.values()):

@@ -31,8 +31,8 @@ def run(
 ) -> Frame:
     """The result, of the same kind as the frame. `evaluate` gives the keys in order.
 
-    A lazy call is one native plan. Unless it `is_native`, `count` runs Python on the rows, and so
-    waits until the result is collected.
+    A lazy call is one native plan if `is_native`. Otherwise `count` runs Python on the rows, and
+    is deferred until the result is collected.
     """
     if call.source.is_lazy and not is_native:
         # A run on no rows gives the schema, and raises the errors that the arguments alone cause.

@@ -132,7 +132,7 @@ class Labelling:
 
     def faults(self, counted: pl.Expr | None) -> list[Fault]:
         """Values that cannot be labels, among the rows (or cells) that count."""
-        faults, order = [], self.task.order
+        faults, order = self.rounding_faults(self.dtype, counted), self.task.order
         for source in self.sources:
             label = source.cast(self.dtype).values
             if source.dtype.is_float():
@@ -145,15 +145,22 @@ class Labelling:
                     f"choose one with sweep and pass pl.col({source.name!r}) >= threshold"
                 )
                 faults.append(Fault(among(stray, counted).any(), message))
-            elif self.dtype.is_float() and source.dtype.is_integer():
-                is_rounded = among(label.abs() >= 2**53, counted).any()
-                message = f"{source} has integers too large to compare with floats; cast the floats"
-                faults.append(Fault(is_rounded, message))
             if self.task.ordered and (order or is_text(self.dtype)):
                 unranked = self.rank(label).is_null() & ~source.missing
                 message = f"{source} has a label with no rank; list every label in order=[...]"
                 faults.append(Fault(among(unranked, counted).any(), message))
         return faults
+
+    def rounding_faults(self, dtype: pl.DataType, counted: pl.Expr | None) -> list[Fault]:
+        """Integer labels that would fall together if they were compared in this dtype."""
+        return [
+            Fault(
+                among(source.values.cast(dtype).abs() >= 2**53, counted).any(),
+                f"{source} has integers too large to compare with floats; cast the floats",
+            )
+            for source in self.sources
+            if dtype.is_float() and source.dtype.is_integer()
+        ]
 
     def binary_faults(self, counted: pl.Expr | None, *, remedy: str) -> list[Fault]:
         """Without `positive`, only Boolean and 0/1 labels say which class is positive."""

@@ -59,7 +59,7 @@ def frame_mismatches(labelling: Labelling, counted: pl.Expr | None, size: pl.Exp
     mismatches += _unscored(labelling, classes)
     if not mismatches:
         return []
-    if is_text(labelling.dtype) or labelling.task.scored:
+    if is_text(labelling.dtype) or labelling.task.classes_with_scores:
         is_suspect = packed.list.agg(pl.any_horizontal(mismatch.found for mismatch in mismatches))
     else:
         # Numbers that match nearly always have the same lowest label, which is quick to test.
@@ -134,7 +134,10 @@ def _check_text(labelling: Labelling, counted: pl.Expr | None) -> pl.Expr:
 
 def _may_lack_positive(labelling: Labelling) -> bool:
     task = labelling.task
-    return task.positive is not None and task.positive not in (*labelling.declared, *task.scored)
+    return task.positive is not None and task.positive not in (
+        *labelling.declared,
+        *task.classes_with_scores,
+    )
 
 
 def _lacks_positive(labelling: Labelling, classes: pl.Expr) -> pl.Expr:
@@ -185,7 +188,7 @@ def _named(labelling: Labelling) -> pl.Series:
     """The text labels that the call itself names."""
     task = labelling.task
     positive = [] if task.positive is None else [task.positive]
-    return pl.Series([*positive, *task.scored, *labelling.declared], dtype=pl.String)
+    return pl.Series([*positive, *task.classes_with_scores, *labelling.declared], dtype=pl.String)
 
 
 def _visible(labels: pl.Expr) -> pl.Expr:
@@ -287,7 +290,7 @@ def _nothing_in_common(
 
 def _unscored(labelling: Labelling, classes: pl.Expr) -> list[Fault]:
     """A mapping of classes to scores, with a key that is no label and a label that is no key."""
-    scored = labelling.task.scored
+    scored = labelling.task.classes_with_scores
     if not scored:
         return []
     declared = labelling.declared

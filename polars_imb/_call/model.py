@@ -197,7 +197,7 @@ class Model:
         return task.positive is not None or is_per_class or self.y_score is not None
 
     @property
-    def is_binary(self) -> bool:
+    def is_one_class(self) -> bool:
         """Whether the four quadrants of one class answer the task."""
         is_boolean = self.labelling.dtype == pl.Boolean and self.task.average is None
         return not self.task.ordered and (self.needs_positive or is_boolean)
@@ -228,7 +228,7 @@ class Model:
         inputs = {"score": self.y_score, "threshold": self.threshold, "amount": self.amount}
         row = {name: i.cast(pl.Float64()).values for name, i in inputs.items() if i is not None}
         row["weight"] = self.weight.as_count.cast(pl.Float64) if self.weight else pl.lit(1.0)
-        if self.is_binary:
+        if self.is_one_class:
             row["is_positive"] = self.is_positive
         if self.task.ordered:
             row["rank_error"] = self.rank_error

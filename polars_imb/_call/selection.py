@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from polars_imb._call.columns import Input, is_rowwise, name_of, with_inputs
+from polars_imb._call.columns import Input, name_of, with_inputs
 from polars_imb._call.metric_names import SIZES, find, suggestion
 from polars_imb._call.segments import Keys, key_column
 from polars_imb._call.task import Average
@@ -15,7 +15,7 @@ from polars_imb._call.weights import check_weight_kind
 from polars_imb._formulas.metric import METRICS, SCORE_KINDS, Kind, Metric, terms_of
 from polars_imb._formulas.parameters import Conventions
 from polars_imb._formulas.sums import Term
-from polars_imb._polars import col
+from polars_imb._polars import col, is_rowwise
 
 Metrics: TypeAlias = str | pl.Expr | Sequence[str | pl.Expr]
 

@@ -7,9 +7,9 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 
 import polars as pl
 
-from polars_imb._call.columns import is_rowwise, to_lazy
+from polars_imb._call.columns import to_lazy
 from polars_imb._call.faults import Fault, passes, raise_first
-from polars_imb._polars import collect
+from polars_imb._polars import collect, is_rowwise
 
 Part = TypeVar("Part")
 Step: TypeAlias = Callable[[pl.LazyFrame], pl.LazyFrame]

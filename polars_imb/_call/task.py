@@ -43,7 +43,7 @@ class Task:
     #: Whether the result has thresholds, among which `inf` flags nothing.
     shows_thresholds: bool = False
     #: The classes that have a score column each, if `y_score` is a mapping.
-    scored: tuple[Label, ...] = ()
+    classes_with_scores: tuple[Label, ...] = ()
 
     @classmethod
     def of(

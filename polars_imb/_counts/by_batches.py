@@ -1,7 +1,7 @@
 """The way to get a curve in little memory: hold one class's scores, and count the rest between.
 
 The source is read once. Its batches are then gone through three times: to count and check the
-cells, to take the rare class's scores, and to count the other class between those.
+cells, to take one class's scores, and to count the other class between those.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ from polars_imb._counts.curve import row_parts
 from polars_imb._counts.tally import Tally
 from polars_imb._formulas.sums import Quadrant, Sum
 from polars_imb._formulas.unseen import HIGHEST_SCORE, LOWEST_SCORE
-from polars_imb._polars import STREAMING_ROWS, WIDE_INTEGERS, collect
+from polars_imb._polars import WIDE_INTEGERS, collect
 
 if TYPE_CHECKING:
     from polars_imb._counts.anchors import Anchors, Sums
@@ -38,8 +38,8 @@ Place: TypeAlias = tuple[int, bool]
 def with_curve(tally: Tally, sums: Sequence[Sum] = (), *, is_symmetric: bool = False) -> Counts:
     """A tally's Counts, with points at the positives' scores. It reads the rows at once.
 
-    If the metrics are symmetric and the rows many, they lie at the rarer class's scores. If the
-    tally has the lowest and highest scores, those get points too.
+    If the metrics are symmetric, the points lie at the rarer class's scores instead. If the tally
+    has the lowest and highest scores, those get points too.
     """
     from polars_imb._counts.anchors import Anchors  # NumPy loads only when it is needed
 
@@ -49,11 +49,9 @@ def with_curve(tally: Tally, sums: Sequence[Sum] = (), *, is_symmetric: bool = F
         counts = tally.check(batches.fold(detached.count_batch, detached.add))
         segments = _segments(counts)
         ends = _ends(counts, segments)
-        anchored = [True] * len(call.models)
-        if is_symmetric and (call.source.height or math.inf) >= STREAMING_ROWS:
-            anchored = _are_positives_rarer(counts)
+        are_positive = _are_positives_rarer(counts) if is_symmetric else [True] * len(call.models)
         of_class = partial(_class_rows, detached.call, sums, segments)
-        held = deque(batches.fold(partial(_listed, partial(of_class, anchored)), _add_lists))
+        held = deque(batches.fold(partial(_listed, partial(of_class, are_positive)), _add_lists))
         groupings = [bool(call.segment_keys), False][: 1 + call.overall]
         anchors, own = {}, {}
         for number in range(len(call.models)):
@@ -66,13 +64,13 @@ def with_curve(tally: Tally, sums: Sequence[Sum] = (), *, is_symmetric: bool = F
                     else Anchors.of(rows, size)
                 )
         del rows
-        others = partial(of_class, [not is_positive for is_positive in anchored])
+        others = partial(of_class, [not is_positive for is_positive in are_positive])
         count = partial(_count_between, anchors, others)
         between = batches.fold(count, _add_sums, _batch_rows(call, list(anchors.values())))
 
     def points(number: int, keys: Sequence[str]) -> pl.LazyFrame:
         place, dtype = (number, bool(keys)), threshold_dtype(call.models[number].score)
-        quadrant: Quadrant = "tp" if anchored[number] else "fp"
+        quadrant: Quadrant = "tp" if are_positive[number] else "fp"
         found = anchors[place].points(own.pop(place), between.pop(place), quadrant, sums, dtype)
         if keys and segments is not None:
             found = segments.drop("segment")[found["segment"]].hstack(found.drop("segment"))

@@ -55,7 +55,8 @@ def cell_checks(
     call: Call, readers: Sequence[Model], groups: Sequence[list[int]], dimensions: Collection[str]
 ) -> tuple[list[Fault], list[Wanted]]:
     """The checks on all cells, and the evidence that they need of each group of models."""
-    found = [_checks(reader, group, tuple(dimensions)) for group, reader in enumerate(readers)]
+    shared = call.labelling.dtype
+    found = [_checks(reader, n, tuple(dimensions), shared) for n, reader in enumerate(readers)]
     faults, wanted = [fault for fault, _ in found if fault], [each for _, each in found]
     if call.names is None or len(call.models) == 1 or not faults:
         return faults, wanted
@@ -73,7 +74,10 @@ def cell_checks(
 
 
 @lru_cache(maxsize=256)  # building the checks takes longer than counting a small frame
-def _checks(model: Model, group: int, dimensions: tuple[str, ...]) -> tuple[Fault | None, Wanted]:
+def _checks(
+    model: Model, group: int, dimensions: tuple[str, ...], shared: pl.DataType
+) -> tuple[Fault | None, Wanted]:
+    """`shared` is the dtype that holds the labels of all models."""
     wanted, roles = {}, {source.column: role for role, source in model.inputs.items()}
 
     def kept(source: Input, fact: Fact | Literal["rows"]) -> pl.Expr:
@@ -87,6 +91,8 @@ def _checks(model: Model, group: int, dimensions: tuple[str, ...]) -> tuple[Faul
 
     counted = counted_cells(model)
     faults = model.faults(counted, from_cells, _COUNT.sum())
+    if shared != model.labelling.dtype and not model.is_one_class:
+        faults += model.labelling.rounding_faults(shared, counted)
     if model.can_mismatch:
         size = _COUNT.sum()
         if model.weight and model.has_float_counts and model.y_pred:

@@ -108,10 +108,10 @@ class Tally:
             detached = self.detached()
             work = source.on_share(partial(_count_share, detached))
             return self.check(source.workers.reduce(work, detached.add))
-        if self.call.task.scored and source.height is None:
+        if self.call.task.classes_with_scores and source.height is None:
             # Hundreds of classes would make too many copies of each row in one plan.
             return self.check(Batches(source).fold(self.count_batch, self.add))
-        return self.check(self.count(source))
+        return self.check(self.raw_cells(source))
 
     def detached(self) -> "Tally":
         """The same without the rows, to send to a worker."""
@@ -119,7 +119,7 @@ class Tally:
         vars(detached).update(vars(self), call=self.call.emptied())
         return detached
 
-    def count(self, source: Source) -> pl.LazyFrame | pl.DataFrame:
+    def raw_cells(self, source: Source) -> pl.LazyFrame | pl.DataFrame:
         """The unchecked cells of some of the call's rows, by the fastest way that is open."""
         call, model, dimensions = self.call, self.call.model, list(self._dimensions)
         if len(self._columns) > 1 and source.height is not None:
@@ -149,7 +149,7 @@ class Tally:
         return by_groups.count_groups(job) if cells is None else cells
 
     def count_batch(self, batch: pl.DataFrame) -> pl.DataFrame:
-        return collect(self.count(Source.holding(batch)), batch.height)
+        return collect(self.raw_cells(Source.holding(batch)), batch.height)
 
     def add(self, parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
         """The cells of several parts of the rows, as one."""
@@ -227,12 +227,12 @@ class Tally:
                 }
                 columns[column] = call.by_model(lambda number: build(reader_of[number]))
 
-        if call.is_binary:
+        if call.is_one_class:
             columns["is_positive"] = readers[0].is_positive
-            if call.names is not None and call.task.scored:
+            if call.names is not None and call.task.classes_with_scores:
                 columns["is_positive"] = pl.col("y_true") == name_of_model(call.names)
             add("is_flagged", lambda model: model.is_flagged)
-        if len(readers) > 1 and not call.is_binary:
+        if len(readers) > 1 and not call.is_one_class:
             add("y_pred", lambda model: model.prediction.cast(call.labelling.dtype).values)
         for each in self.sums:
             if each.reads == {"rank_error"}:
@@ -245,12 +245,12 @@ def _of_cell(of: Sum, model: Model) -> pl.Expr:
 
 
 def _count_share(tally: Tally, share: pl.LazyFrame) -> pl.DataFrame:
-    return collect(tally.count(Source(share, None)), None)
+    return collect(tally.raw_cells(Source(share, None)), None)
 
 
 def with_unseen_weights(cells: pl.LazyFrame, keys: Keys, call: Call) -> pl.LazyFrame:
     truth, prediction = pl.col("is_positive"), pl.col("is_flagged")
-    if not call.is_binary:
+    if not call.is_one_class:
         truth, prediction = (pl.col(n).cast(call.labelling.dtype) for n in ("y_true", "y_pred"))
     has_scores = call.model.y_score is not None
     perfect = unseen.is_perfect(truth, truth == prediction, has_scores=has_scores)

@@ -23,13 +23,15 @@ from polars_imb._counts.tally import Tally
 from polars_imb._formulas.metric import Metric, sums_of, terms_of
 from polars_imb._formulas.sums import COUNT, Sum, Term
 from polars_imb._formulas.unseen import HIGHEST_SCORE, LOWEST_SCORE
-from polars_imb._polars import bin_index, collect
+from polars_imb._polars import STREAMING_ROWS, bin_index, collect
 
 
 def is_native(call: Call) -> bool:
     """Whether `count` needs no Python to see the rows."""
     metrics = call.selection.metrics.values()
-    return not call.task.scored and not any(m.kind == "curve" or _holds_rows(m) for m in metrics)
+    return not call.task.classes_with_scores and not any(
+        m.kind == "curve" or _holds_rows(m) for m in metrics
+    )
 
 
 def _holds_rows(metric: Metric) -> bool:
@@ -45,7 +47,9 @@ def count(call: Call, metrics: Iterable[Metric] | None = None) -> Counts:
     edges = {edge for m in metrics if isinstance(m.bins, tuple) for edge in m.bins}
     tally = Tally(call, sums_of(terms_of(metrics)), grid=Grid.of_edges(edges) if edges else None)
     if of_curve := [metric for metric in metrics if metric.kind == "curve"]:
-        return with_curve(tally, is_symmetric=all(metric.is_symmetric for metric in of_curve))
+        # Among few rows, finding the rarer class costs more than holding the other.
+        is_large = call.source.height is None or call.source.height >= STREAMING_ROWS
+        return with_curve(tally, is_symmetric=is_large and all(m.is_symmetric for m in of_curve))
     return tally.counts()
 
 

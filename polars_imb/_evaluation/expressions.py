@@ -102,7 +102,7 @@ def _value(metric: Metric, model: Model) -> tuple[pl.Expr, bool]:
         return point_list(model).list.agg(metric.value(_of_points)), False
     if metric.bins:
         return bin_list(model, metric.terms, metric.bins).list.agg(metric.value(element)), False
-    if model.is_binary:
+    if model.is_one_class:
         terms = term_list(model, metric.terms)
         return terms.list.eval(metric.value(element, is_binary=True)).list.first(), True
     has_integer_weights = model.weight is not None and not model.has_float_counts
@@ -124,4 +124,4 @@ def _of_points(column: str) -> pl.Expr:
 
 def _checks_its_classes(model: Model) -> bool:
     """Whether a list of the classes tells all that the checks need, which saves a pass."""
-    return not model.is_binary and is_number(model.labelling.dtype)
+    return not model.is_one_class and is_number(model.labelling.dtype)

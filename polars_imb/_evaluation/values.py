@@ -19,7 +19,7 @@ _IGNORED = pl.col("ignored").sum()
 def evaluate(counts: Counts) -> pl.LazyFrame:
     call, selection = counts.call, counts.call.selection
     selection.require_rowwise()
-    if call.is_binary:
+    if call.is_one_class:
         table = one_class(counts, selection.metrics)
         last = ["ignored"] * call.shows_ignored
         return in_order(selection.per_row(table, call.keys, last=last), call.keys)

@@ -57,12 +57,12 @@ class Clusters:
         return _kish_size(groups, count, size), rows.clip(1, _LARGEST_CLUSTER)
 
     def design_effect(
-        self, slopes: Array, of_class: Array, errors: Array | None
-    ) -> tuple[Array, Array, Array]:
-        """For the next entry: the design effect, its degrees of freedom, and the clusters' size.
+        self, slopes: Array, of_class: Array, error_rows: Array | None
+    ) -> tuple[Array, Array]:
+        """For the next entry: the design effect, and its degrees of freedom.
 
         `of_class` is each class's part of the variance of independent rows. For a metric of
-        labels, `errors` is how many rows its variance rests on.
+        labels, `error_rows` is how many errors its variance rests on.
         """
         owner, size = self._owner, self._size
         totals = np.bincount(self._which, slopes * self._count, len(self._segment))
@@ -85,9 +85,9 @@ class Clusters:
         clusters = np.where(is_still, lowest(owner, class_clusters, size), clusters)
         rows = np.where(is_still, highest(owner, class_rows, size), rows)
         effect, freedom = np.where(is_still, 1, effect), np.where(is_still, clusters - 1, freedom)
-        if errors is not None:
+        if error_rows is not None:
             # By the rule of three, a sample may lack three whole clusters of errors. So errors
             # are taken to fill their clusters until more than three are seen, then ever less.
-            effect = np.fmax(effect, rows * (3 / (errors + 0.5)).clip(0, 1))
+            effect = np.fmax(effect, rows * (3 / (error_rows + 0.5)).clip(0, 1))
         is_known = clusters >= _FEWEST_CLUSTERS - 1e-9
-        return np.where(is_known, effect.clip(1), np.nan), freedom, rows
+        return np.where(is_known, effect.clip(1), np.nan), freedom

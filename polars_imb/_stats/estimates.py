@@ -62,12 +62,12 @@ def estimate(sample: Sample, method: Method, *, needs_noise: bool = False) -> Es
     is_clustered = sample.call.model.cluster is not None
     proportions = [name for name in names if models == 1 and _is_proportion(sample, name)]
     drawn = [n for n in names if n not in proportions and not is_clustered and _is_drawn(sample, n)]
-    done = [] if is_clustered else [*proportions, *([] if needs_noise else drawn)]
-    of_steps = of_curve_alone(selection) if sample.exact else []
-    of_cells = [name for name in names if name not in (*done, *of_steps)]
+    no_influence = [] if is_clustered else [*proportions, *([] if needs_noise else drawn)]
+    of_steps = of_curve_alone(selection) if sample.units_are == "steps" else []
+    of_cells = [name for name in names if name not in (*no_influence, *of_steps)]
 
     with np.errstate(all="ignore"):
-        without_steps = replace(sample, rows=None, exact={}) if sample.exact else sample
+        without_steps = replace(sample, rows=None, curve_values={}) if of_steps else sample
         for part, entries in ((sample, of_steps), (without_steps, of_cells)):
             if entries:
                 analysis, at = analyse(part, selection.only(entries)), [*map(names.index, entries)]
@@ -96,9 +96,9 @@ def estimate(sample: Sample, method: Method, *, needs_noise: bool = False) -> Es
 
 
 def _is_proportion(sample: Sample, name: str) -> bool:
-    """An average of proportions is none."""
+    """A proportion that is averaged over classes is no longer binomial."""
     metric = sample.call.selection.named(name)
-    return bool(metric and metric.proportion and (sample.call.is_binary or not metric.per_class))
+    return bool(metric and metric.proportion and (sample.call.is_one_class or not metric.per_class))
 
 
 def _is_drawn(sample: Sample, name: str) -> bool:
@@ -106,7 +106,7 @@ def _is_drawn(sample: Sample, name: str) -> bool:
     entry = sample.call.selection.only([name])
     is_of_counts = entry.kinds.isdisjoint(SCORE_KINDS) and set(sums_of(entry.terms)) <= {COUNT}
     has_kink = any(metric.is_largest_share for metric in entry.metrics.values())
-    return sample.call.is_binary and is_of_counts and not has_kink
+    return sample.call.is_one_class and is_of_counts and not has_kink
 
 
 def _by_gamma(analysis: Analysis, method: Method) -> tuple[Array, ...]:
@@ -119,7 +119,7 @@ def _by_gamma(analysis: Analysis, method: Method) -> tuple[Array, ...]:
 def as_delong(noise: Noise) -> Noise:
     """With no unseen row, no skew and no bias, the noise is DeLong's."""
     nothing = np.zeros_like(noise.estimate)
-    return noise._replace(bias=nothing, skew=nothing, down=nothing, up=nothing)
+    return noise._replace(bias=nothing, third_over_variance=nothing, down=nothing, up=nothing)
 
 
 def _by_delong(analysis: Analysis, method: Method) -> tuple[Array, ...]:
@@ -155,7 +155,7 @@ def _trials(metric: Metric, is_binary: bool) -> pl.Expr:
 
 def _by_wilson(sample: Sample, selection: Selection, z: Array) -> Array:
     """The estimates, and their lower and upper bounds, along a first axis."""
-    is_binary = sample.call.is_binary
+    is_binary = sample.call.is_one_class
     metrics = (metric for name in selection.entries if (metric := selection.named(name)))
     each = pl.list([_trials(metric, is_binary) for metric in metrics]).alias("trials")
     terms = tuple(TERMS[n] for n in dict.fromkeys(each.meta.root_names()) if n in TERMS)

@@ -67,10 +67,6 @@ def _gap(own: Estimates, other: Estimates, covariance: Array, method: Method) ->
         "ratio_upper": ratio_upper,
     }
 
-    # A segment may by chance lack the failing clusters that its larger reference shows.
-    least_effect = b.design_effect.clip(1, a.cluster_size)
-    a = a._replace(design_effect=np.maximum(a.design_effect, least_effect))
-    covariance = correlation * a.deviation * b.deviation
     # Without clusters a proportion has no Noise, and needs none.
     pairing = np.hypot(a.deviation, b.deviation) / _margin(a.deviation, b.deviation, correlation)
     of_proportions = _of_proportions(own, other, a, b) * np.nan_to_num(pairing, nan=1)
@@ -126,12 +122,12 @@ def _difference(a: Noise, b: Noise, covariance: Array) -> Noise:
     """The noise of a - b, with what clusters do to each side taken into it."""
     of_a, of_b = a.design_effect, b.design_effect
     apart = a.variance * of_a + b.variance * of_b
-    cubes = a.skew * a.variance * of_a**2 - b.skew * b.variance * of_b**2
+    cubes = [side.third_over_variance * side.variance * side.design_effect**2 for side in (a, b)]
     return a._replace(
         estimate=a.estimate - b.estimate,
         bias=a.bias - b.bias,
         variance=(apart - 2 * covariance).clip(0),
-        skew=np.nan_to_num(cubes / apart),
+        third_over_variance=np.nan_to_num((cubes[0] - cubes[1]) / apart),
         down=np.maximum(a.down * of_a, b.up * of_b),
         up=np.maximum(a.up * of_a, b.down * of_b),
         design_effect=np.ones_like(of_a),

@@ -32,7 +32,7 @@ class Influence:
         self._steps = Steps(sample, model, of_curve) if of_curve else None
         self._tables = Tables(sample, model, selection, self._steps.values if self._steps else {})
         self.estimate = self._tables.observed()
-        self._width = 2 if sample.call.is_binary else self._tables.sizes.max(initial=1)
+        self._width = 2 if sample.call.is_one_class else self._tables.sizes.max(initial=1)
         #: The combinations of segment, truth and prediction that occur.
         self._codes, which = np.unique(self._code_of(sample.by_labels), return_inverse=True)
         self._sums = {
@@ -115,9 +115,9 @@ class Influence:
 
     @cached_property
     def unseen(self) -> unseen_rows.UnseenRows:
-        if not self.sample.call.is_binary:
+        if not self.sample.call.is_one_class:
             return unseen_rows.of_all_classes(self._tables)
-        is_weighed = self._steps is not None and self.sample.is_sampled
+        is_weighed = self._steps is not None and self.sample.has_sampling_weights
         return unseen_rows.of_one_class(
             self._tables, self._steps.top_weight if self._steps and is_weighed else None
         )
@@ -133,7 +133,7 @@ class Influence:
     def class_of_unit(self) -> Array:
         """The place of each unit's true class among those of `unseen`."""
         units = self.sample.units
-        if self.sample.call.is_binary:
+        if self.sample.call.is_one_class:
             classes = units["is_positive"].to_numpy().astype(np.intp)
             return classes + 2 * units["segment"].to_numpy() if self.sample.height > 1 else classes
         return np.unique(self._codes // self._width, return_inverse=True)[1][self._cell_of_unit]

@@ -26,9 +26,10 @@ class Noise(NamedTuple):
 
     estimate: Array
     bias: Array
-    #: The sum of the squared influences, and that of their cubes over it.
+    #: The sum of the squared influences.
     variance: Array
-    skew: Array
+    #: The sum of their cubes, divided by `variance` to keep it within the range of floats.
+    third_over_variance: Array
     #: The furthest that one unseen row could move the estimate, either way: 0 or more.
     down: Array
     up: Array
@@ -36,8 +37,6 @@ class Noise(NamedTuple):
     design_effect: Array
     #: For Student's t; infinite without clusters.
     freedom: Array
-    #: The rows in a typical cluster.
-    cluster_size: Array
 
     def _gamma(self, sign: Array | int) -> tuple[Array, Array, Array]:
         """The mean, deviation and skewness of the error in one direction, 1 or -1."""
@@ -46,7 +45,8 @@ class Noise(NamedTuple):
         unseen = np.where(np.greater(sign, 0), self.up, self.down) * effect
         seen = np.sqrt(self.variance * effect)
         deviation = np.hypot(seen, unseen / 2**0.5)
-        of_seen = 2 * sign * self.skew * effect / deviation * (seen / deviation) ** 2
+        # A row's part is like an exponential variable, whose third cumulant is twice its cube.
+        of_seen = 2 * sign * self.third_over_variance * effect / deviation * (seen / deviation) ** 2
         skewness = np.nan_to_num(of_seen + (unseen / deviation) ** 3)
         mean = unseen / 2 + (-sign * self.bias).clip(0)
         return mean, deviation, np.where(abs(skewness) < 1e-5, 1e-5, skewness)
@@ -65,7 +65,7 @@ class Noise(NamedTuple):
     @property
     def deviation(self) -> Array:
         """The standard error, on the side where it is the larger."""
-        return np.maximum(self._gamma(-1)[1], self._gamma(1)[1])  # type: ignore[no-any-return]
+        return np.maximum(self._gamma(-1)[1], self._gamma(1)[1])
 
     @property
     def varies(self) -> Array:
@@ -90,12 +90,12 @@ class _TrueClasses:
         sample, units = influence.sample, influence.sample.units
         self.of_unit, self.segment = influence.class_of_unit, influence.unseen.segment[:, 0]
         self._segments = sample.height
-        is_one_row_each = (
-            sample.rows is not None and not sample.exact and not sample.call.model.weight
-        )
+        is_one_row_each = sample.units_are == "rows" and not sample.call.model.weight
         #: Each unit's sum of squared weights, and what one of its rows weighs. None stands for 1.
         self._squares = None if is_one_row_each else squares(units)
-        self._weight = squares(units) / floats(units, "count") if sample.is_sampled else None
+        self._weight = (
+            squares(units) / floats(units, "count") if sample.has_sampling_weights else None
+        )
         self.count = self._sum(None if is_one_row_each else floats(units, "count"))
         #: The effective number of rows, by Kish's formula, and the weight of the heaviest.
         self.rows, self.heaviest = self.count, np.ones(len(self.count))
@@ -117,7 +117,7 @@ class _TrueClasses:
         return slopes if self._weight is None else slopes * self._weight
 
     def moments(self, slopes: Array) -> tuple[Array, Array, Array]:
-        """Each class's variance; then each segment's `variance` and `skew`, as in `Noise`."""
+        """Each class's variance; then each segment's two sums of influences, as in `Noise`."""
         terms = slopes * slopes if self._squares is None else slopes * slopes * self._squares
         of_class = self._sum(terms)
         # Bessel's correction: a small class's rows lie closer to their own mean than to the truth.
@@ -152,13 +152,15 @@ def analyse(sample: Sample, selection: Selection) -> Analysis:
             slopes -= of_second[0]
             if kinds <= set(SCORE_KINDS):
                 unseen = _as_alike_as_seen(unseen, slopes, estimate[:, entry], classes, first)
-        of_class, variance, skew = classes.moments(slopes)
+        of_class, variance, third = classes.moments(slopes)
         down, up = (np.nan_to_num(classes.highest_per_segment(each)).clip(0) for each in unseen)
-        of_clusters = np.ones_like(up), np.full_like(up, np.inf), np.ones_like(up)
+        of_clusters = np.ones_like(up), np.full_like(up, np.inf)
         if clusters:
-            errors = variance / np.maximum(down, up) ** 2 if kinds.isdisjoint(SCORE_KINDS) else None
-            of_clusters = clusters.design_effect(slopes, of_class, errors)
-        columns.append((variance, skew, down, up, *of_clusters))
+            error_rows = None
+            if kinds.isdisjoint(SCORE_KINDS):
+                error_rows = variance / np.maximum(down, up) ** 2
+            of_clusters = clusters.design_effect(slopes, of_class, error_rows)
+        columns.append((variance, third, down, up, *of_clusters))
     noise = Noise(estimate, bias, *(np.stack(each, axis=1) for each in zip(*columns, strict=True)))
     return Analysis(
         noise if second else _with_winners_curse(noise, selection, classes),

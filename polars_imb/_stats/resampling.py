@@ -23,7 +23,11 @@ class _Cells:
 
     def __init__(self, sample: Sample, selection: Selection) -> None:
         self._sample, self._selection = sample, safely_named(selection)
-        cells = sample.cells if sample.exact or not sample.is_sampled else sample.units
+        cells = (
+            sample.units
+            if sample.units_are == "rows" and sample.has_sampling_weights
+            else sample.cells
+        )
         flags = ["is_positive", *(paired("is_flagged", model) for model in sample.models)]
         self.size, segment = 2 ** len(flags), cells["segment"].to_numpy()
         self._flags = np.array(np.unravel_index(range(self.size), [2] * len(flags)), dtype=bool)
@@ -49,7 +53,7 @@ class _Cells:
 
     def values(self, counts: Array, segments: Array) -> list[Array]:
         """Each model's entries. `counts` has the axes cell, segment and table."""
-        # The total stays as it was, for a metric that counts rows.
+        # The sample's size is fixed, so a count such as tp varies only through its share.
         scale = self.count[segments].sum(1)[:, None] / counts.sum(0)
         tables = (counts * scale).reshape(self.size, -1)
         owner, values = segments.repeat(counts.shape[2]), []
@@ -59,8 +63,8 @@ class _Cells:
             for term in dict.fromkeys([*COUNTS, *self._selection.terms]):
                 inside = np.flatnonzero(is_in(term.subset, self._flags[0], is_flagged))
                 columns[term.column] = reduce(np.add, (tables[cell] for cell in inside))
-            table = pl.DataFrame({"table": owner, **columns}).hstack(keys)
-            found = measure(table.lazy(), self._sample, self._selection).drop("table")
+            table = pl.DataFrame({"copy": owner, **columns}).hstack(keys)
+            found = measure(table.lazy(), self._sample, self._selection).drop("copy")
             values.append(found.to_numpy().T.reshape(-1, *counts.shape[1:]))
         return values
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -50,8 +51,8 @@ class Sample:
     #: Where cells cannot tell each row's influence: the rows, or the steps of a curve. They have
     #: `segment`, `is_positive`, `count` and `y_score`; rows also have all that cells have.
     rows: pl.DataFrame | None = None
-    #: The metrics of the whole curve, if `rows` has only some of its steps.
-    exact: Mapping[str, Array] = field(default_factory=dict)
+    #: The metrics of the whole curve, if `rows` holds its steps, of which some may be merged.
+    curve_values: Mapping[str, Array] = field(default_factory=dict)
 
     @property
     def height(self) -> int:
@@ -62,13 +63,17 @@ class Sample:
         return range(len(self.call.models) if self.call.names is None else 1)
 
     @property
-    def is_sampled(self) -> bool:
+    def has_sampling_weights(self) -> bool:
         return self.call.selection.conventions.weight_kind == "sampling"
 
     @property
     def units(self) -> pl.DataFrame:
         """The table whose rows each get an influence."""
         return self.cells if self.rows is None else self.rows
+
+    @property
+    def units_are(self) -> Literal["cells", "steps", "rows"]:
+        return "cells" if self.rows is None else "steps" if self.curve_values else "rows"
 
     @cached_property
     def merges(self) -> dict[str, Merge]:
@@ -78,14 +83,14 @@ class Sample:
     @cached_property
     def by_labels(self) -> pl.DataFrame:
         """A cell for each segment and combination of labels, with the weights of unseen rows."""
-        names = ("y_true", "is_positive", "is_flagged" if self.call.is_binary else "y_pred")
+        names = ("y_true", "is_positive", "is_flagged" if self.call.is_one_class else "y_pred")
         own = {paired(name, model): None for name in names for model in self.models}
         labels = ["segment", *(name for name in own if name in self.cells.columns)]
         if not self.sums and self.call.model.cluster is None:
             return self.cells
         sums = (merged(pl.col(name), merge) for name, merge in self.merges.items())
         cells = self.cells.lazy().group_by(labels).agg(sums).sort(labels)
-        if self.is_sampled:
+        if self.has_sampling_weights:
             cells = with_unseen_weights(cells, ["segment"], self.call)
         return collect(cells, 0)
 
@@ -108,11 +113,11 @@ def take_sample(call: Call, *, is_delong: bool, holds_scores: bool = False) -> S
     """Rows are held only if a curve or a difference of scores must be traced back to them."""
     selection, is_paired = call.selection, call.names is None and len(call.models) > 1
     sums = [each for each in sums_of(selection.terms) if each != COUNT]
-    is_sampled = selection.conventions.weight_kind == "sampling"
+    has_sampling_weights = selection.conventions.weight_kind == "sampling"
     extremes = [e for name, ends in EXTREMES.items() for e in ends if _is_read(name, sums)]
-    if is_sampled:
+    if has_sampling_weights:
         extremes += unseen.weight_extremes(has_scores=call.model.y_score is not None)
-    counted = [*sums, *[SQUARES] * is_sampled]
+    counted = [*sums, *[SQUARES] * has_sampling_weights]
     has_curve = "curve" in selection.kinds
     alone = of_curve_alone(selection) if has_curve else []
     others = selection.only(name for name in selection.entries if name not in alone)
@@ -126,16 +131,18 @@ def take_sample(call: Call, *, is_delong: bool, holds_scores: bool = False) -> S
         return _of_cells(tally.counts())
     of_curve = {name: m for name, m in selection.metrics.items() if m.kind == "curve"}
     is_symmetric = all(metric.is_symmetric for metric in of_curve.values())
-    counts = with_curve(tally, [SQUARES] * is_sampled, is_symmetric=is_symmetric)
+    counts = with_curve(tally, [SQUARES] * has_sampling_weights, is_symmetric=is_symmetric)
     sample = _of_cells(counts)
     values = collect(
         _numbered(over_curve(counts.curve, call.keys, of_curve), sample), counts.height
     )
-    exact = {name: np.full(sample.height, np.nan) for name in of_curve}
-    for name, column in exact.items():
+    curve_values = {name: np.full(sample.height, np.nan) for name in of_curve}
+    for name, column in curve_values.items():
         column[values["segment"].to_numpy()] = floats(values, name)
-    steps = _steps(counts.curve, call.keys, is_sampled=is_sampled, is_thinned=not is_delong)
-    return replace(sample, rows=collect(_numbered(steps, sample), 0), exact=exact)
+    steps = _steps(
+        counts.curve, call.keys, has_sampling_weights=has_sampling_weights, is_thinned=not is_delong
+    )
+    return replace(sample, rows=collect(_numbered(steps, sample), 0), curve_values=curve_values)
 
 
 def _is_read(name: str, sums: Sequence[Sum]) -> bool:
@@ -200,7 +207,9 @@ def _rows(call: Call, sums: Sequence[Sum]) -> pl.LazyFrame:
     return call.stacked(lambda number, keys: of([call.models[number]], keys))
 
 
-def _steps(points: pl.LazyFrame, keys: Keys, *, is_sampled: bool, is_thinned: bool) -> pl.LazyFrame:
+def _steps(
+    points: pl.LazyFrame, keys: Keys, *, has_sampling_weights: bool, is_thinned: bool
+) -> pl.LazyFrame:
     """Each class's rows in each step of a curve, with the step's place for a score."""
     points = points.with_row_index("place").with_columns(pl.col("place").cast(pl.Int64))
     if is_thinned:
@@ -212,7 +221,7 @@ def _steps(points: pl.LazyFrame, keys: Keys, *, is_sampled: bool, is_thinned: bo
     for quadrant in ("tp", "fp"):
         sums = {
             each.column: pl.col(column := each.term(quadrant).column) - previous(column, keys)
-            for each in (COUNT, *[SQUARES] * is_sampled)
+            for each in (COUNT, *[SQUARES] * has_sampling_weights)
         }
         steps = points.select(*keys, y_score=-pl.col("place"), is_positive=quadrant == "tp", **sums)
         parts.append(steps.filter(pl.col("count") > 0))

@@ -36,11 +36,11 @@ class Steps:
         #: For each row, twice the number of its step, and 1 more if it is positive.
         self.place = anchors.of_each_row(scores, 2 * steps.astype(np.int32))
         self.place += is_positive.to_numpy()
-        is_weighted = sample.call.model.weight is not None or bool(sample.exact)
+        is_weighted = sample.call.model.weight is not None or sample.units_are == "steps"
         weights = floats(rows, "count") if is_weighted else None
         #: The negatives and the positives of each step.
         self.counts = self._sums(weights).astype(np.float64)
-        self._squares = self._sums(squares(rows)) if sample.is_sampled else self.counts
+        self._squares = self._sums(squares(rows)) if sample.has_sampling_weights else self.counts
         self._points = pl.DataFrame(
             {
                 "segment": self.segment,
@@ -48,7 +48,7 @@ class Steps:
                 "tp": running_sums(self.counts[:, 1].copy(), self.lengths),
             }
         )
-        self.values = sample.exact or self._measure(self._points, self._keys, size)
+        self.values = sample.curve_values or self._measure(self._points, self._keys, size)
 
     def _sums(self, weights: Array | None) -> Array:
         return np.bincount(self.place, weights, 2 * len(self.segment)).reshape(-1, 2)
@@ -90,7 +90,7 @@ class Steps:
         for name in self._metrics:
             both = np.stack([floats(found, f"-{name}"), floats(found, f"+{name}")], axis=1)
             both = np.where(self.counts > 0, both, 0)
-            # The total stays as it was, for a metric that counts rows.
+            # The sample's size is fixed, so a count such as tp varies only through its share.
             mean = self._by_segment(np.add(*(both * self.counts).T)) / (sizes[0] + sizes[1])
             slopes[name] = (both - mean[:, None]).ravel()
         return slopes

@@ -39,9 +39,9 @@ def term_table(sample: Sample, model: int, terms: Sequence[Term]) -> pl.LazyFram
     """`segment` and some terms: of the positive class, or with `label` of every class."""
     call, cells = sample.call, sample.by_labels.lazy()
     if model:
-        own = ["is_flagged" if call.is_binary else "y_pred", *(s.column for s in sample.sums)]
+        own = ["is_flagged" if call.is_one_class else "y_pred", *(s.column for s in sample.sums)]
         cells = cells.with_columns(**{name: pl.col(paired(name, model)) for name in own})
-    if call.is_binary:
+    if call.is_one_class:
         return term_sums(cells, ["segment"], terms)
     classes = class_table(cells, ["segment"], call.labelling, terms, has_float_counts=True)
     if not call.task.ordered:
@@ -58,16 +58,16 @@ def safely_named(selection: Selection) -> Selection:
 
 
 def measure(table: pl.LazyFrame, sample: Sample, selection: Selection) -> pl.DataFrame:
-    """`table`, then the entries as floats, for each value of that column."""
-    keys = ["table", *selection.keys_read]
-    if sample.call.is_binary:
+    """The entries as floats, for each `copy` of a segment's terms in a stack of them."""
+    keys = ["copy", *selection.keys_read]
+    if sample.call.is_one_class:
         selection.require_rowwise()
         values = selection.per_row(table, keys)
     else:
         averager = Averager(sample.call.labelling)
         values = averaged(with_class_values(table, selection), averager, selection, keys)
     entries = (col(n).cast(pl.Float64).alias(str(i)) for i, n in enumerate(selection.entries))
-    return collect(values.select("table", *entries), 0)
+    return collect(values.select("copy", *entries), 0)
 
 
 class Tables:
@@ -86,7 +86,7 @@ class Tables:
         self.sizes = np.bincount(self.table["segment"].to_numpy(), minlength=sample.height)
         self.starts = self.sizes.cumsum() - self.sizes
         self._totals = floats(sample.segments, "count")
-        if not sample.call.is_binary:
+        if not sample.call.is_one_class:
             self._refuse_too_many()
 
     def _refuse_too_many(self) -> None:
@@ -103,7 +103,7 @@ class Tables:
 
     def classes_of(self, cells: pl.DataFrame) -> tuple[Array, Array]:
         """The truth and the prediction of each cell, as in an `Addition`."""
-        if self.sample.call.is_binary:
+        if self.sample.call.is_one_class:
             flags = ("is_positive", paired("is_flagged", self.model))
             truth, prediction = (cells[name].cast(pl.Int8).to_numpy() for name in flags)
             return truth, prediction
@@ -128,7 +128,7 @@ class Tables:
         for start in range(0, len(values), size):
             table = self._added(addition, np.arange(start, min(start + size, len(values))))
             found = measure(table.lazy(), self.sample, self.selection)
-            values[found["table"].to_numpy()] = found.drop("table").to_numpy()
+            values[found["copy"].to_numpy()] = found.drop("copy").to_numpy()
         return values
 
     def _added(self, addition: Addition, which: Array) -> pl.DataFrame:
@@ -137,13 +137,13 @@ class Tables:
         sizes, starts = self.sizes[segments], self.starts[segments]
         rows, which = ranges(starts, starts + sizes), which.repeat(sizes)
         segments, truth = addition.segment[which], addition.truth[which]
-        own = 1 if self.sample.call.is_binary else rows - starts.repeat(sizes)
+        own = 1 if self.sample.call.is_one_class else rows - starts.repeat(sizes)
         is_positive, is_flagged = truth == own, addition.prediction[which] == own
         added = {each: values[which] for each, values in addition.sums.items()}
-        # The total stays as it was, for a metric that counts rows.
+        # The sample's size is fixed, so a count such as tp varies only through its share.
         total = self._totals[segments]
         scale = total / (total + added.get(COUNT, 0))
-        columns = {"table": which}
+        columns = {"copy": which}
         for term, values in self._columns.items():
             values = values[rows]
             if term.sum in added:

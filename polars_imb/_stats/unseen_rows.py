@@ -48,7 +48,7 @@ class UnseenRows(NamedTuple):
 
 def class_weights(sample: Sample, classes: Array, size: int) -> tuple[Array, Array]:
     """The range of an unseen row's weight in each class, given the class of each cell."""
-    if not sample.is_sampled:
+    if not sample.has_sampling_weights:
         return np.ones(size), np.ones(size)
     ends = (unseen.UNSEEN_AT_LEAST, unseen.UNSEEN_AT_MOST)
     at_least, at_most = (highest(classes, floats(sample.by_labels, e.column), size) for e in ends)
@@ -67,7 +67,7 @@ def binary_weights(sample: Sample, flagged: Array) -> tuple[Array, Array]:
 
     `flagged` is the weight of the rows with high scores, in the shape of the result or wider.
     """
-    if not sample.is_sampled:
+    if not sample.has_sampling_weights:
         return np.ones((sample.height, 2, 1)), np.ones((sample.height, 2, 1))
     cells = sample.by_labels
     classes = 2 * cells["segment"].to_numpy() + cells["is_positive"].to_numpy()
@@ -127,7 +127,7 @@ def of_all_classes(tables: Tables) -> UnseenRows:
     other = np.stack([own, first, last, by_size[first], by_size[last], own], axis=1)
     at_least, at_most = (e[own, None] for e in class_weights(sample, truth, table.height))
     weight = at_most
-    if sample.is_sampled:
+    if sample.has_sampling_weights:
         by_prediction = np.bincount(prediction, squares(cells), table.height) / predicted
         weight = weight_like(at_least, at_most, by_prediction[other])
     fields = {}

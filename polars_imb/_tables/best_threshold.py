@@ -51,7 +51,9 @@ def best_threshold(
         One of the two: a metric's name, or an expression over counts, metrics and group keys.
         The default is to maximize f1. An infinite value wins, although it shows as null.
     where
-        A condition over the same, such as a recall floor or an alert budget.
+        A condition over the same, such as a recall floor or an alert budget. A bound that
+        could pass by luck at some threshold, such as `precision_lower`, is made stricter, and
+        joins the result.
     thresholds, metrics, alpha, beta, zero_division, labels, weight_kind, level
         As in `sweep`.
 

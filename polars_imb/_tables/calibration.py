@@ -88,8 +88,8 @@ def calibration(
     """
     arguments, edges = dict(locals()), edges_or_count("bins", bins)
 
-    def select(nothing: Selection) -> Selection:
-        return nothing.allowing(LABEL_KINDS + SCORE_KINDS).with_metrics(list(_METRICS.values()))
+    def select(empty: Selection) -> Selection:
+        return empty.allowing(LABEL_KINDS + SCORE_KINDS).with_metrics(list(_METRICS.values()))
 
     call = Call.of(arguments, ["y_score"], select, role="y_score", kinds=["probability"])
 
@@ -100,7 +100,13 @@ def calibration(
         counts = Tally(call, sums, grid=Grid.of_edges(edges)).counts()
         return replace(counts, cells=in_bins_between(counts.cells, edges))
 
-    return run(frame, call, in_bins, partial(_by_bin, edges=edges), is_native=not call.task.scored)
+    return run(
+        frame,
+        call,
+        in_bins,
+        partial(_by_bin, edges=edges),
+        is_native=not call.task.classes_with_scores,
+    )
 
 
 def _by_bin(counts: Counts, *, edges: int | tuple[float, ...]) -> pl.LazyFrame:

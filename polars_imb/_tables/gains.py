@@ -89,9 +89,9 @@ def gains(
     arguments = locals()
     cuts, fixed = _to_cuts(DECILES if top is None else top), ("top", *FIXED)
 
-    def select(nothing: Selection) -> Selection:
+    def select(empty: Selection) -> Selection:
         given = {"top": cuts.dtype, "threshold": pl.Float64(), "band_precision": pl.Float64()}
-        return nothing.allowing(BINARY_KINDS, **given).with_metrics(
+        return empty.allowing(BINARY_KINDS, **given).with_metrics(
             metrics, DEFAULT_METRICS, fixed=fixed
         )
 
@@ -101,7 +101,13 @@ def gains(
 
     call = Call.of(arguments, ["y_score"], select, role="y_score", reserves=fixed)
     at_cuts = partial(count_sorted, terms=call.selection.terms, pick=scores_at_cuts)
-    return run(frame, call, at_cuts, partial(_at_cuts, cuts=cuts), is_native=not call.task.scored)
+    return run(
+        frame,
+        call,
+        at_cuts,
+        partial(_at_cuts, cuts=cuts),
+        is_native=not call.task.classes_with_scores,
+    )
 
 
 def _to_cuts(top: Iterable[float]) -> pl.Series:

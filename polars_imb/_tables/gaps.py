@@ -11,7 +11,7 @@ from polars_imb._call.task import Average
 from polars_imb._call.thresholds import ThresholdLike
 from polars_imb._formulas.parameters import WeightKind
 from polars_imb._stats.method import MethodName
-from polars_imb._tables.intervals import bounding, finished
+from polars_imb._tables.intervals import call_and_method, finished
 
 _DEFAULT_METRICS = ("flag_rate", "recall", "fpr", "precision")
 _COLUMNS = (
@@ -101,7 +101,7 @@ def gaps(
     │ b    ┆ 0.5      ┆ 1.0       ┆ 0.5   ┆ true    │
     └──────┴──────────┴───────────┴───────┴─────────┘
     """
-    call, how = bounding(locals(), ["y_pred"], _DEFAULT_METRICS, _COLUMNS)
+    call, how = call_and_method(locals(), ["y_pred"], _DEFAULT_METRICS, _COLUMNS)
     # Expressions in `metrics` read the keys of `group_by`, which come first.
     by_keys = call.segment_keys[len(call.selection.key_schema) :]
     if not by_keys:

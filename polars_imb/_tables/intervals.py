@@ -53,14 +53,14 @@ def intervals(
     frame, y_true, y_pred, group_by, overall, threshold, weight, amount, ignore_nulls
         As in `summary`.
     weight_kind
-        Needed with `weight`: "frequency" for counts of rows, or "sampling" for survey or
-        down-sampling weights on raw rows.
+        Needed with `weight`: "frequency" for counts of rows, or "sampling" for the weights of a
+        survey, an audit sample or down-sampling, on raw rows.
     cluster
         Rows with the same value here, such as a customer's, are not independent. It widens the
         bounds, and leaves the estimates as they are.
     metrics
-        Any mix of metrics of labels, `amount_recall`, `roc_auc`, `gini`, `average_precision`,
-        `partial_auc`, `recall_at_fpr`, `brier`, `log_loss`, and expressions over them.
+        Any mix of the metrics of `summary`, and expressions over them. Only `ks`,
+        `recall_at_precision` and `ece` have no bounds.
     positive, average, labels, alpha, beta, correction, order, zero_division
         As in `summary`.
     level
@@ -94,7 +94,7 @@ def intervals(
     return bounds_table(locals(), ["y_pred"], ("estimate", "lower", "upper"))
 
 
-def bounding(
+def call_and_method(
     arguments: Mapping[str, Any],
     models: Sequence[str],
     default: Sequence[str],
@@ -102,8 +102,8 @@ def bounding(
 ) -> tuple[Call, Method]:
     """For a function that takes the arguments of `intervals`, and gives these columns."""
 
-    def select(nothing: Selection) -> Selection:
-        return with_bounds(nothing.allowing(KINDS).with_metrics(arguments["metrics"], default))
+    def select(empty: Selection) -> Selection:
+        return with_bounds(empty.allowing(KINDS).with_metrics(arguments["metrics"], default))
 
     reserves = ("metric", *columns)
     call = Call.of(arguments, models, select, shows=["ignored"], reserves=reserves, at_once=True)
@@ -122,7 +122,7 @@ def bounds_table(
     from polars_imb._stats.estimates import estimate, tabulate  # NumPy loads only when it is needed
     from polars_imb._stats.sample import take_sample
 
-    call, method = bounding(arguments, models, DEFAULT_METRICS, columns)
+    call, method = call_and_method(arguments, models, DEFAULT_METRICS, columns)
     sample = take_sample(call, is_delong=method.is_delong)
     found = estimate(sample, method)
     values = {"estimate": found.estimate, "lower": found.lower, "upper": found.upper}

@@ -53,7 +53,7 @@ def ranking(
         Leave out rows with a missing label, score or weight, and count them in `ignored`.
     metrics
         Metrics of scores, by name or from `imb.metric`, or aliased expressions over them.
-        The default is roc_auc and average_precision.
+        The default is roc_auc and average_precision. An empty list gives only the sizes.
     average
         With a mapping, "macro" or "weighted": average over the classes.
     labels
@@ -86,12 +86,12 @@ def ranking(
         raise ValueError("average needs a mapping from each class to its score column as y_score")
     entries = [metrics] if isinstance(metrics, str | pl.Expr) else list(metrics or ())
 
-    def select(nothing: Selection) -> Selection:
-        nothing = nothing.allowing((*SCORE_KINDS, "multiclass") if is_mapping else SCORE_KINDS)
+    def select(empty: Selection) -> Selection:
+        empty = empty.allowing((*SCORE_KINDS, "multiclass") if is_mapping else SCORE_KINDS)
         given = DEFAULT_METRICS if metrics is None else entries
-        is_together = average or (is_mapping and "multiclass" in nothing.with_metrics(given).kinds)
+        is_together = average or (is_mapping and "multiclass" in empty.with_metrics(given).kinds)
         sizes = ["count"] if is_together else ["positives", "negatives"]
-        return nothing.with_metrics(sizes).with_metrics(
+        return empty.with_metrics(sizes).with_metrics(
             given, fixed=sizes + ["ignored"] * ignore_nulls
         )
 

@@ -94,8 +94,8 @@ def report(
     """
     arguments = {**locals(), "average": "weighted"}
 
-    def select(nothing: Selection) -> Selection:
-        selection = nothing.allowing(CLASS_KINDS).with_metrics(
+    def select(empty: Selection) -> Selection:
+        selection = empty.allowing(CLASS_KINDS).with_metrics(
             metrics, DEFAULT_METRICS, fixed=("label", "support")
         )
         return selection.with_entry("support", "support", "metrics")

@@ -111,8 +111,8 @@ def summary(
     """
     arguments, default = locals(), [*([] if average else ["positives"]), *DEFAULT_METRICS]
 
-    def select(nothing: Selection) -> Selection:
-        sized = nothing.allowing(LABEL_KINDS + SCORE_KINDS).with_metrics("count")
+    def select(empty: Selection) -> Selection:
+        sized = empty.allowing(LABEL_KINDS + SCORE_KINDS).with_metrics("count")
         selection = sized.with_metrics(
             metrics, default, fixed=["count", *["ignored"] * ignore_nulls]
         )

@@ -107,9 +107,9 @@ def sweep(
 def sweeping(arguments: Mapping[str, Any], *, at_once: bool = False) -> Call:
     """The Call of a function that takes the arguments of `sweep`."""
 
-    def select(nothing: Selection) -> Selection:
-        nothing = nothing.allowing(BINARY_KINDS, threshold=pl.Float64())
-        return nothing.with_metrics(arguments["metrics"], DEFAULT_METRICS, fixed=FIXED)
+    def select(empty: Selection) -> Selection:
+        empty = empty.allowing(BINARY_KINDS, threshold=pl.Float64())
+        return empty.with_metrics(arguments["metrics"], DEFAULT_METRICS, fixed=FIXED)
 
     return Call.of(
         arguments,

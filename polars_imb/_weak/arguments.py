@@ -34,14 +34,14 @@ def check_size(features: int, depth: int, top: int) -> None:
         )
 
 
-def to_proportion(metric: str | pl.Expr, nothing: Selection) -> Selection:
+def to_proportion(metric: str | pl.Expr, empty: Selection) -> Selection:
     def fits(found: Metric) -> bool:
         return found.proportion is not None and found.better is not None
 
-    nothing.require_weight_kind()
-    name = nothing.by_name(metric)
+    empty.require_weight_kind()
+    name = empty.by_name(metric)
     if isinstance(name, str):
-        selection = nothing.allowing(LABEL_KINDS + SCORE_KINDS).with_entry(name, name, "metric")
+        selection = empty.allowing(LABEL_KINDS + SCORE_KINDS).with_entry(name, name, "metric")
         if fits(selection.metrics[name]):
             return selection
     choices = ", ".join(name for name, found in METRICS.items() if fits(found))

@@ -51,7 +51,7 @@ def outcomes(model: Model, metric: Metric) -> tuple[pl.Expr, pl.Expr]:
     if not metric.per_class:  # summed over classes, each row is a tp or an fn of its true class
         truth, prediction = (i.cast(model.labelling.dtype) for i in (model.truth, model.prediction))
         is_right = (
-            cells["tp"] | cells["tn"] if model.is_binary else truth.values == prediction.values
+            cells["tp"] | cells["tn"] if model.is_one_class else truth.values == prediction.values
         )
         cells = {"tp": is_right, "fn": ~is_right}
     hit, miss = (pl.any_horizontal(cells[name] for name in part) for part in metric.proportion)
@@ -144,7 +144,7 @@ class JudgedRows:
         with pool, progress("reading", self.call.source.height) as bar:
             cells, profiles, height = self._batches.fold(count, add, height=0)
         checked = tally.check(cells).cells
-        if not self.call.is_binary:  # only the heaviest of all rows is read then
+        if not self.call.is_one_class:  # only the heaviest of all rows is read then
             checked = checked.with_columns(is_positive=True, is_flagged=True)
         groups = collect(in_order(term_sums(checked, keys, set(terms), pl.len()), keys), 0)
         if unseen:

@@ -75,7 +75,7 @@ class ClassCounts:
             raise ValueError("y_true and y_pred must be numbers, to have an absolute error")
         self._tally, self._terms = _tally(self._schema, ordered), ordered.terms if ordered else ()
         # The conversion has made scikit-learn's checks, which take the place of ours.
-        cells = collect(self._tally.count(Source.holding(rows)), rows.height).lazy()
+        cells = collect(self._tally.raw_cells(Source.holding(rows)), rows.height).lazy()
         self._cells = self._tally.in_one_form(cells) if ordered else cells
         self.table = self._class_table(self._cells)
         self.present: list[Any] = sorted(self.table["label"].to_list())
