@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import polars_imb as imb
-from polars_imb._counts import batches
+from polars_imb._counts import batches, kept
 
 SIZE = 60
 MODELS, FLAGS, CLASSES = ["s", "t"], ["p", "q"], {"a": "s", "b": 1 - pl.col("s")}
@@ -141,7 +141,7 @@ def check_one_read(name, seed, is_batched):
     with pytest.MonkeyPatch.context() as patch:
         if is_batched:
             patch.setattr(batches, "BATCH_ROWS", 25)
-            patch.setattr(batches, "MEMORY_BYTES", 0)
+            patch.setattr(kept, "MEMORY_BYTES", 0)
         result = outcome(name, source)
     assert len(reads) == 1
     expected = outcome(name, reads[0])

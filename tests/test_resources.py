@@ -13,7 +13,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_imb as imb
-from polars_imb._counts import batches
+from polars_imb._counts import batches, kept
 
 ROWS = pl.DataFrame({"y": [0, 0, 1, 0, 0, 1] * 20, "s": np.arange(120) % 17, "g": [1, 2] * 60})
 SPILLING = {
@@ -27,7 +27,7 @@ SPILLING = {
 def folder(tmp_path, monkeypatch):
     """The temporary folder, to which even a few rows go."""
     monkeypatch.setattr(batches, "BATCH_ROWS", 30)
-    monkeypatch.setattr(batches, "MEMORY_BYTES", 0)
+    monkeypatch.setattr(kept, "MEMORY_BYTES", 0)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     return tmp_path
 
@@ -97,7 +97,7 @@ def test_a_full_disk_names_the_folder_and_how_to_choose_another(name, folder, mo
 
 
 def test_rows_that_fit_the_memory_budget_need_no_file(files, monkeypatch):
-    monkeypatch.setattr(batches, "MEMORY_BYTES", 2**20)
+    monkeypatch.setattr(kept, "MEMORY_BYTES", 2**20)
     assert_frame_equal(SPILLING["ranking"](ROWS.lazy()).collect(), SPILLING["ranking"](ROWS))
     assert files == []
 

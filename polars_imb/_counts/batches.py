@@ -1,22 +1,19 @@
 """Reading a source once, in batches, and going through those as often as a count needs."""
 
-import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
 from functools import partial
 from itertools import chain, islice
-from typing import IO, Self
+from typing import Self
 
 import polars as pl
 
 from polars_imb._call.source import Part, Source
+from polars_imb._counts.kept import Kept
 from polars_imb._polars import collect, stream
 
 BATCH_ROWS = 2**20
-#: Batches beyond this many bytes wait in a temporary file.
-MEMORY_BYTES = 2**27
 _MAX_THREADS = 8  # each holds a batch
 
 
@@ -29,20 +26,16 @@ class Batches:
         width = len(source.plan.collect_schema()) if source.height is None else 0
         self._batch_rows = max(BATCH_ROWS // min(max(width // 3, 1), 8), 1)
         self._rows = None if source.height is None else collect(source.plan, source.height)
-        self._keeps = self._is_read = False
-        self._workers = source.workers
-        self._held: list[pl.DataFrame] = []
-        self._file: IO[bytes] | None = None
-        self._ends = [0]  # of the batches in the file
-        self._cleanup = ExitStack()
+        self._is_read, self._workers = False, source.workers
+        self._kept: Kept | None = None
 
     def __enter__(self) -> Self:
-        self._keeps = True
+        self._kept = Kept()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._held.clear()
-        self._cleanup.close()
+        assert self._kept is not None
+        self._kept.close()
 
     def fold(
         self,
@@ -55,7 +48,6 @@ class Batches:
         With no `height`, rows in memory are one batch, as Polars shares them out by itself.
         """
         size, is_first = max(self._batch_rows, height or 0), not self._is_read
-        assert is_first or self._keeps
         self._is_read = True
         if self._rows is not None:
             if height is None or self._rows.height <= size:
@@ -67,42 +59,21 @@ class Batches:
                 self._workers = self._workers.keep(self._source.on_share(packing))
             return self._workers.reduce(partial(_fold_packed, count, add, size), add)
         if not is_first:
-            return _fold(count, add, _regrouped(self._kept(), size))
+            assert self._kept is not None
+            return _fold(count, add, _regrouped(self._kept, size))
         batches = _read(self._source.plan, size)
         start = deque(islice(batches, 2))
         if len(start) == 1:
             self._rows = start[0]
             return count(self._rows)
         batches = chain((start.popleft() for _ in range(2)), batches)
-        return _fold(count, add, map(self._keep, batches) if self._keeps else batches)
 
-    def _keep(self, batch: pl.DataFrame) -> pl.DataFrame:
-        size = sum(each.estimated_size() for each in (*self._held, batch))
-        if self._file is None and size <= MEMORY_BYTES:
-            self._held.append(batch)
-            return batch
-        try:
-            if self._file is None:
-                # It has no name, so no one else can open it, and it is gone however we end.
-                self._file = self._cleanup.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
-            # The memory is better spent on the counting that follows.
-            for each in (*self._held, batch):
-                each.write_ipc(self._file)
-                self._ends.append(self._file.tell())
-        except OSError as error:
-            raise OSError(
-                f"the rows do not fit the temporary folder {tempfile.gettempdir()!r}: {error}; "
-                "free some space, or set the environment variable TMPDIR to another folder"
-            ) from error
-        self._held.clear()
-        return batch
+        def keep_and_count(batch: pl.DataFrame) -> Part:
+            if self._kept is not None:
+                self._kept.add(batch)
+            return count(batch)
 
-    def _kept(self) -> Iterator[pl.DataFrame]:
-        yield from self._held
-        for start, end in zip(self._ends, self._ends[1:], strict=False):
-            assert self._file is not None
-            self._file.seek(start)
-            yield pl.read_ipc(self._file.read(end - start))
+        return _fold(keep_and_count, add, batches)
 
 
 def _read(plan: pl.LazyFrame, height: int) -> Iterator[pl.DataFrame]:

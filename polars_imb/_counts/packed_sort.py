@@ -7,7 +7,7 @@ a run can the order still be wrong.
 """
 
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -24,19 +24,19 @@ def sorted_values(values: pl.Series) -> Array:
     return array
 
 
-def search(values: Array, wanted: Array, side: Literal["left", "right"]) -> Array:
-    """Where each of `wanted` would go among sorted values. Polars is the faster for many."""
-    if len(wanted) < 10_000:
-        return values.searchsorted(wanted, side)
-    return pl.Series(values).search_sorted(pl.Series(wanted), side).cast(pl.Int64).to_numpy()
-
-
 def places(values: Array, wanted: Array) -> tuple[Array, Array, Array]:
     """How many sorted values lie below each of `wanted`; which of those occur; and their ends."""
-    below = search(values, wanted, "left")
-    is_found = values.take(below, mode="clip") == wanted if len(values) else below > 0
-    found = np.flatnonzero(is_found)
-    return below, found, search(values, wanted[found], "right")
+    if len(wanted) < 10_000 or not len(values):
+        below, through = values.searchsorted(wanted), values.searchsorted(wanted, "right")
+        found = np.flatnonzero(through > below)
+        return below, found, through[found]
+    # Polars is the faster for many. Its indices may be UInt64, which NumPy would add as floats.
+    held, sought = pl.Series(values), pl.Series(wanted)
+    starts = held.search_sorted(sought, "left")
+    occur = (held.gather(starts.clip(upper_bound=len(values) - 1)) == sought).arg_true()
+    ends = held.search_sorted(sought.gather(occur), "right")
+    below, found, through = (each.cast(pl.UInt32).to_numpy() for each in (starts, occur, ends))
+    return below, found.astype(np.int64), through
 
 
 @dataclass(frozen=True)
