@@ -117,9 +117,10 @@ def test_an_editor_sees_each_metrics_own_signature_and_text():
         assert seen.docstring(raw=True).splitlines()[0] == function.__doc__.splitlines()[0]
 
 
-def test_the_version_is_the_changelogs_newest():
+def test_the_version_is_the_changelogs_newest_release():
     changelog = (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
-    assert changelog.split("\n## ")[1].startswith(imb.__version__)
+    releases = [part for part in changelog.split("\n## ")[1:] if not part.startswith("Unreleased")]
+    assert releases[0].startswith(imb.__version__)
 
 
 def test_every_public_name_has_an_example():

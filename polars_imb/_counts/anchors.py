@@ -80,16 +80,18 @@ class Anchors:
         cls, rows: pl.DataFrame, segments: int | None, ends: pl.DataFrame
     ) -> tuple["Anchors", Sums]:
         """As `of`, with anchors at each segment's `lowest` and `highest` score too."""
+        lowest, highest = ends["lowest"].to_numpy(), ends["highest"].to_numpy()
         if segments is None:
-            ends = ends.select(pl.min("lowest"), pl.max("highest"), segment=0)
-        empty = dict.fromkeys(_sum_columns(rows), 0)
-        added = (
-            ends.with_columns(score=end, **empty).select(rows.columns).cast(rows.schema)
-            for end in ("lowest", "highest")
+            scores, numbers = np.array([lowest.min(), highest.max()]), np.zeros(1, dtype=int)
+        else:
+            scores, numbers = np.append(lowest, highest), ends["segment"].to_numpy()
+        added = {"score": scores, "segment": np.tile(numbers, 2)}
+        empty = (
+            pl.Series(name, added.get(name, np.zeros(len(scores)))).cast(dtype)
+            for name, dtype in rows.schema.items()
         )
-        self, own = cls.of(pl.concat([rows, *added]), segments)
-        if not empty:  # then each added row has counted as 1
-            numbers = ends["segment"].to_numpy()
+        self, own = cls.of(rows.vstack(pl.DataFrame(list(empty))), segments)
+        if not _sum_columns(rows):  # then each added row has counted as 1
             own["count"][self._first_anchors[numbers]] -= 1
             own["count"][self._first_anchors[numbers + 1] - 1] -= 1
         return self, own

@@ -15,7 +15,7 @@ from polars_imb._stats.sample import Sample, floats, squares
 from polars_imb._stats.tables import COUNTS, measure, safely_named
 from polars_imb._stats.unseen_rows import binary_weights
 
-_BATCH = 50_000  # tables drawn at a time
+_BATCH = 25_000  # tables drawn at a time
 
 
 class _Cells:
@@ -84,13 +84,16 @@ class _Cells:
         counts = (
             self.constant[segments].T[..., None] + self.scale[segments].T[..., None] * gammas[:-1]
         )
-        drawn = np.empty((*worst.shape, method.draws))
-        for cell in np.unique(worst):
-            seen = counts[cell].copy()
-            counts[cell] += self.unseen[segments, cell, None] * gammas[-1]
-            at = np.nonzero(worst == cell)
-            drawn[at] = self.gap(counts, segments)[at[1:]]
-            counts[cell] = seen
+        # Each cell that is ever the worst gets its own copy of the draws.
+        cells, copy = np.unique(worst, return_inverse=True)
+        copies = counts[:, :, None].repeat(len(cells), axis=2)
+        for place, cell in enumerate(cells):
+            copies[cell, :, place] += self.unseen[segments, cell, None] * gammas[-1]
+        gaps = self.gap(copies.reshape(*counts.shape[:2], -1), segments)
+        _, entry, segment = np.indices(worst.shape)
+        drawn: Array = gaps.reshape(-1, *copies.shape[1:])[
+            entry, segment, copy.reshape(worst.shape)
+        ]
         drawn.sort(axis=-1)
         return drawn
 
