@@ -263,7 +263,7 @@ def test_one_pair_out_of_order_does_not_raise_the_lower_bound():
     ],
 )
 def test_widths_equal_a_jackknife_of_scikit_learns_metrics(metric, reference, decimals):
-    """Each of 40 rows is seen 10,000 times, so that the pseudo-rows and the skew vanish."""
+    """Each of 40 rows is seen 10,000 times, so that the unseen row and the skew vanish."""
     rng, y = np.random.default_rng(0), np.arange(40) < 13
     s, t = stats.logistic.cdf(y + rng.normal(size=(2, 40))).round(decimals).clip(0.01, 0.99)
     nudged = 1 + 1e-6 * np.eye(40)
