@@ -32,9 +32,9 @@ def run(
     """The result, of the same kind as the frame. `evaluate` gives the keys in order.
 
     A lazy call is one native plan if `is_native`. Otherwise `count` runs Python on the rows, and
-    is deferred until the result is collected.
+    is deferred until the result is collected. So is any call with a score column for each class.
     """
-    if call.source.is_lazy and not is_native:
+    if call.source.is_lazy and (not is_native or call.task.classes_with_scores):
         # A run on no rows gives the schema, and raises the errors that the arguments alone cause.
         empty = call.emptied()
         schema = finish(empty, evaluate(count(empty))).collect_schema()

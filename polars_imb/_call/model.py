@@ -167,6 +167,16 @@ class Model:
         return self.y_score
 
     @property
+    def sortable_score(self) -> pl.Expr:
+        """The scores in a dtype that NumPy has. The checks refuse those that do not fit it."""
+        score = self.score
+        return (
+            score.values.cast(pl.Int64, strict=False)
+            if score.dtype in WIDE_INTEGERS
+            else score.values
+        )
+
+    @property
     def has_float_counts(self) -> bool:
         return self.weight is not None and self.weight.is_float
 

@@ -265,10 +265,7 @@ class Selection:
         self, table: pl.LazyFrame, keys: Keys, *first: str | pl.Expr, last: Sequence[str] = ()
     ) -> pl.LazyFrame:
         """As `derive`, from one class's terms, and a column for each metric that aggregates."""
-        values = [
-            col(name) if metric.kind == "curve" or metric.bins else metric.expr.alias(name)
-            for name, metric in self.metrics.items()
-        ]
+        values = [metric.column(name) for name, metric in self.metrics.items()]
         if self.custom:
             return self.derive(table.with_columns(values), keys, *first, last=last)
         return table.select(*keys, *first, *values, *last)

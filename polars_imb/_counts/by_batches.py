@@ -26,7 +26,7 @@ from polars_imb._counts.curve import row_parts
 from polars_imb._counts.tally import Tally
 from polars_imb._formulas.sums import Quadrant, Sum
 from polars_imb._formulas.unseen import HIGHEST_SCORE, LOWEST_SCORE
-from polars_imb._polars import WIDE_INTEGERS, collect
+from polars_imb._polars import collect
 
 if TYPE_CHECKING:
     from polars_imb._counts.anchors import Anchors, Sums
@@ -137,11 +137,8 @@ def _class_rows(
     columns: dict[str, pl.Expr] = {}
     places = []
     for number, (model, is_positive) in enumerate(zip(call.models, classes, strict=True)):
-        score = model.score.values
-        if model.score.dtype in WIDE_INTEGERS:  # the checks refuse an overflow
-            score = score.cast(pl.Int64, strict=False)
         is_in = among(model.is_positive if is_positive else ~model.is_positive, model.counted)
-        own = {"is_in": is_in, "score": score, **row_parts(model, sums)}
+        own = {"is_in": is_in, "score": model.sortable_score, **row_parts(model, sums)}
         columns |= {f"{number}:{name}": values for name, values in own.items()}
         places.append({name: f"{number}:{name}" for name in own})
     rows = batch.lazy().with_columns(**columns).select(*call.segment_keys, *columns)

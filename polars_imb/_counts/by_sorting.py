@@ -20,9 +20,8 @@ from polars_imb._call.mismatches import frame_mismatches
 from polars_imb._call.model import Model, threshold_dtype
 from polars_imb._call.segments import Keys, in_order, per_segment
 from polars_imb._counts.counts import Counts
-from polars_imb._counts.curve import row_parts, running, with_remainders
+from polars_imb._counts.curve import extremes, row_parts, running, with_remainders
 from polars_imb._counts.tally import Tally
-from polars_imb._formulas.metric import sums_of
 from polars_imb._formulas.sums import COUNT, QUADRANTS, Sum, Term
 from polars_imb._polars import STREAMING_ROWS, WIDE_INTEGERS, Getter, collect, element, struct
 
@@ -130,8 +129,8 @@ def count_sorted(call: Call, terms: Sequence[Term], pick: Pick | None = None) ->
     )
     is_short = pick is not None and not row_parts(call.model, sums)
     height = 0 if is_short else call.source.height
-    if extremes := [each for each in sums_of(terms) if each.merge != "sum"]:
-        return replace(Tally(call, extremes).counts(), points=points, height=height)
+    if of_cells := extremes(terms):
+        return replace(Tally(call, of_cells).counts(), points=points, height=height)
     return Counts(call, pl.LazyFrame(), (), height, points)
 
 

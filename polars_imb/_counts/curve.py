@@ -10,6 +10,7 @@ from polars_imb._call.segments import MODEL, Keys, in_every_segment, join_segmen
 from polars_imb._counts.bins import Grid
 from polars_imb._counts.classes import term_sums
 from polars_imb._counts.counts import Counts
+from polars_imb._formulas.metric import sums_of
 from polars_imb._formulas.sums import COUNT, QUADRANTS, Sum, Term, merged
 
 
@@ -17,6 +18,11 @@ def running(terms: Iterable[Term]) -> list[Sum]:
     """The sums beyond the count that a curve must add up, for some terms."""
     sums = {term.sum: None for term in terms if term.sum != COUNT}
     return [each for each in sums if each.merge == "sum" and each.reads != {"threshold"}]
+
+
+def extremes(terms: Iterable[Term]) -> list[Sum]:
+    """The lowest and highest values that some terms read, which only cells can tell."""
+    return [each for each in sums_of(terms) if each.merge != "sum"]
 
 
 def row_parts(model: Model, sums: Sequence[Sum]) -> dict[str, pl.Expr]:
@@ -55,10 +61,10 @@ def with_remainders(points: pl.LazyFrame, keys: Keys, sums: Sequence[Sum]) -> pl
 def with_terms(points: pl.LazyFrame, counts: Counts, terms: Sequence[Term]) -> pl.LazyFrame:
     """Add any other terms to points that have the four quadrants of each running sum."""
     keys, threshold = counts.call.keys, pl.col("threshold").cast(pl.Float64)
-    if extremes := [term for term in terms if term.sum.merge != "sum"]:
-        if any(term.subset in QUADRANTS for term in extremes):
+    if of_cells := [term for term in terms if term.sum.merge != "sum"]:
+        if any(term.subset in QUADRANTS for term in of_cells):
             raise ValueError("a metric reads an extreme of the flagged rows; use summary")
-        points = join_segments(points, term_sums(counts.cells, keys, extremes), keys)
+        points = join_segments(points, term_sums(counts.cells, keys, of_cells), keys)
     columns = {}
     for term in terms:
         if term.sum.reads == {"threshold"}:  # at one threshold, every row adds the same

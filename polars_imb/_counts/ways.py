@@ -13,6 +13,7 @@ from polars_imb._counts.by_batches import with_curve
 from polars_imb._counts.by_sorting import count_sorted
 from polars_imb._counts.counts import Counts
 from polars_imb._counts.curve import (
+    extremes,
     in_key_order,
     points_on_grid,
     running,
@@ -27,11 +28,9 @@ from polars_imb._polars import STREAMING_ROWS, bin_index, collect
 
 
 def is_native(call: Call) -> bool:
-    """Whether `count` needs no Python to see the rows."""
+    """Whether the call's metrics can be counted with no Python that sees the rows."""
     metrics = call.selection.metrics.values()
-    return not call.task.classes_with_scores and not any(
-        m.kind == "curve" or _holds_rows(m) for m in metrics
-    )
+    return not any(m.kind == "curve" or _holds_rows(m) for m in metrics)
 
 
 def _holds_rows(metric: Metric) -> bool:
@@ -55,11 +54,7 @@ def count(call: Call, metrics: Iterable[Metric] | None = None) -> Counts:
 
 def tally_on_grid(call: Call, terms: Sequence[Term], thresholds: Iterable[float]) -> Tally:
     grid = Grid(to_thresholds(thresholds), of_probabilities="probability" in call.task.kinds)
-    return Tally(call, [*running(terms), *_extremes(terms)], grid=grid)
-
-
-def _extremes(terms: Sequence[Term]) -> list[Sum]:
-    return [each for each in sums_of(terms) if each.merge != "sum"]
+    return Tally(call, [*running(terms), *extremes(terms)], grid=grid)
 
 
 def on_grid(counts: Counts, tally: Tally, terms: Sequence[Term]) -> Counts:
@@ -83,7 +78,7 @@ def count_at_thresholds(
 def count_at_positives(call: Call, terms: Sequence[Term]) -> Counts:
     """Points with some terms: at `inf`, the positives' scores, and the highest and the lowest."""
     sums = running(terms)
-    counts = with_curve(Tally(call, [LOWEST_SCORE, HIGHEST_SCORE, *_extremes(terms)]), sums)
+    counts = with_curve(Tally(call, [LOWEST_SCORE, HIGHEST_SCORE, *extremes(terms)]), sums)
     points = with_remainders(counts.curve.drop_nulls("threshold"), call.keys, sums)
     if call.segment_keys and len(call.models) > 1:  # one may have no rows where the others have
         is_overall = pl.col(OVERALL) if call.overall else False

@@ -83,10 +83,7 @@ def count_classes(call: Call) -> ClassValues:
 
 def _values(call: Call, metrics: Mapping[str, Metric]) -> pl.LazyFrame:
     counts = count(call, metrics.values())
-    values = (
-        col(name) if metric.kind == "curve" or metric.bins else metric.expr.alias(name)
-        for name, metric in metrics.items()
-    )
+    values = (metric.column(name) for name, metric in metrics.items())
     table = one_class(counts, metrics).select(
         *call.keys, *values, *["ignored"] * call.shows_ignored
     )

@@ -11,7 +11,7 @@ from polars_imb._counts.counts import Counts
 from polars_imb._counts.curve import with_previous
 from polars_imb._counts.ways import count_in_equal_bins
 from polars_imb._evaluation.averages import Averager, averaged, with_class_values
-from polars_imb._formulas.metric import Metric, sums_of, terms_of
+from polars_imb._formulas.metric import Metric, curve_metrics, sums_of, terms_of
 
 _IGNORED = pl.col("ignored").sum()
 
@@ -36,7 +36,7 @@ def one_class(counts: Counts, metrics: Mapping[str, Metric]) -> pl.LazyFrame:
     terms = terms_of(metric for metric in metrics.values() if not metric.bins)
     ignored = [_IGNORED] * counts.call.shows_ignored
     table = term_sums(counts.cells, keys, terms, *ignored)
-    if of_curve := {name: metric for name, metric in metrics.items() if metric.kind == "curve"}:
+    if of_curve := curve_metrics(metrics):
         table = _beside(table, over_curve(counts.curve, keys, of_curve), keys)
     for bins in dict.fromkeys(metric.bins for metric in metrics.values() if metric.bins):
         alike = {name: metric for name, metric in metrics.items() if metric.bins == bins}

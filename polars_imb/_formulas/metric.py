@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
@@ -10,9 +10,9 @@ from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 import polars as pl
 
 from polars_imb._formulas.parameters import Conventions, Parameter
-from polars_imb._formulas.sums import TERMS, Quadrant, Sum, Term
+from polars_imb._formulas.sums import TERMS, Quadrant, Sum, Term, terms_in
 from polars_imb._formulas.views import Classes, Points, Quadrants
-from polars_imb._polars import Getter
+from polars_imb._polars import Getter, col
 
 Formula = TypeVar("Formula", bound=Callable[..., pl.Expr])
 
@@ -133,10 +133,14 @@ class Metric:
         """The formula over a frame's columns. One of labels reads each row as two classes."""
         return self.value(pl.col, is_binary=self.kind == "table")
 
+    def column(self, name: str) -> pl.Expr:
+        """Its value beside one class's terms. One of points or bins is there already."""
+        return col(name) if self.kind == "curve" or self.bins else self.expr.alias(name)
+
     @cached_property
     def terms(self) -> tuple[Term, ...]:
         """The sums that the formula reads, each over its subset of the rows."""
-        return tuple(TERMS[n] for n in dict.fromkeys(self.expr.meta.root_names()) if n in TERMS)
+        return terms_in(self.expr)
 
     @cached_property
     def reads(self) -> frozenset[str]:
@@ -167,6 +171,10 @@ def register(kind: Kind, **facts: Any) -> Callable[[Formula], Formula]:
         return formula
 
     return add
+
+
+def curve_metrics(metrics: Mapping[str, Metric]) -> dict[str, Metric]:
+    return {name: metric for name, metric in metrics.items() if metric.kind == "curve"}
 
 
 def terms_of(metrics: Iterable[Metric]) -> tuple[Term, ...]:

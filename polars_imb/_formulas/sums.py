@@ -105,6 +105,11 @@ class Term(NamedTuple):
 TERMS: dict[str, Term] = {}
 
 
+def terms_in(expr: pl.Expr) -> tuple[Term, ...]:
+    """The terms that an expression reads."""
+    return tuple(TERMS[name] for name in dict.fromkeys(expr.meta.root_names()) if name in TERMS)
+
+
 def is_in(subset: Subset, is_positive: Flags, is_flagged: Flags) -> Flags:
     """Whether each row lies in a subset. It takes expressions or NumPy arrays."""
     positive, flagged = is_positive, is_flagged

@@ -10,7 +10,7 @@ from polars_imb._call.selection import Selection
 from polars_imb._counts.packed_sort import Array
 from polars_imb._formulas.binomial import SIDES, Trials, wilson
 from polars_imb._formulas.metric import ANY_NUMBER, SCORE_KINDS, Metric, sums_of
-from polars_imb._formulas.sums import COUNT, TERMS
+from polars_imb._formulas.sums import COUNT, terms_in
 from polars_imb._formulas.views import Classes, Quadrants
 from polars_imb._polars import collect, struct
 from polars_imb._stats.distributions import p_value, student_quantile
@@ -158,8 +158,7 @@ def _by_wilson(sample: Sample, selection: Selection, z: Array) -> Array:
     is_binary = sample.call.is_one_class
     metrics = (metric for name in selection.entries if (metric := selection.named(name)))
     each = pl.list([_trials(metric, is_binary) for metric in metrics]).alias("trials")
-    terms = tuple(TERMS[n] for n in dict.fromkeys(each.meta.root_names()) if n in TERMS)
-    table = term_table(sample, 0, terms)
+    table = term_table(sample, 0, terms_in(each))
     table = table.select("segment", each) if is_binary else table.group_by("segment").agg(each)
     # With a row for each proportion, one formula bounds them all.
     rows = collect(table.explode("trials").unnest("trials"), 0)

@@ -12,7 +12,7 @@ import polars as pl
 from polars_imb._call.selection import Selection
 from polars_imb._counts.packed_sort import Array
 from polars_imb._counts.tally import paired
-from polars_imb._formulas.metric import sums_of
+from polars_imb._formulas.metric import curve_metrics, sums_of
 from polars_imb._formulas.sums import COUNT, Sum
 from polars_imb._stats import unseen_rows
 from polars_imb._stats.sample import Sample, floats, squares
@@ -28,7 +28,7 @@ class Influence:
 
     def __init__(self, sample: Sample, model: int, selection: Selection) -> None:
         self.sample, self._model = sample, model
-        of_curve = {name: m for name, m in selection.metrics.items() if m.kind == "curve"}
+        of_curve = curve_metrics(selection.metrics)
         self._steps = Steps(sample, model, of_curve) if of_curve else None
         self._tables = Tables(sample, model, selection, self._steps.values if self._steps else {})
         self.estimate = self._tables.observed()

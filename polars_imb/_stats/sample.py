@@ -19,9 +19,9 @@ from polars_imb._counts.packed_sort import Array
 from polars_imb._counts.tally import Tally, paired, with_unseen_weights
 from polars_imb._evaluation.values import over_curve
 from polars_imb._formulas import unseen
-from polars_imb._formulas.metric import SCORE_KINDS, sums_of
+from polars_imb._formulas.metric import SCORE_KINDS, curve_metrics, sums_of
 from polars_imb._formulas.sums import COUNT, SQUARES, Merge, Sum, merged
-from polars_imb._polars import WIDE_INTEGERS, collect
+from polars_imb._polars import collect
 
 #: The lowest and the highest of each field of a row, between which an unseen row is looked for.
 EXTREMES = {
@@ -129,7 +129,7 @@ def take_sample(call: Call, *, is_delong: bool, holds_scores: bool = False) -> S
     tally = Tally(call, [*counted, *extremes], dimensions=partial(_dimensions, counted))
     if not has_curve:
         return _of_cells(tally.counts())
-    of_curve = {name: m for name, m in selection.metrics.items() if m.kind == "curve"}
+    of_curve = curve_metrics(selection.metrics)
     is_symmetric = all(metric.is_symmetric for metric in of_curve.values())
     counts = with_curve(tally, [SQUARES] * has_sampling_weights, is_symmetric=is_symmetric)
     sample = _of_cells(counts)
@@ -184,9 +184,7 @@ def _rows(call: Call, sums: Sequence[Sum]) -> pl.LazyFrame:
     """The rows that count, in the form of cells."""
 
     def columns(model: Model, pair: int) -> dict[str, pl.Expr]:
-        score = model.score.values
-        if model.score.dtype in WIDE_INTEGERS:  # the checks refuse an overflow
-            score = score.cast(pl.Int64, strict=False)
+        score = model.sortable_score
         if len(call.alike) > 1:  # one dtype must hold the order of every model's scores
             score = score.rank("dense") if model.score.dtype.is_integer() else score
         own = {"y_score": score, "is_flagged": model.is_flagged}

@@ -100,13 +100,7 @@ def calibration(
         counts = Tally(call, sums, grid=Grid.of_edges(edges)).counts()
         return replace(counts, cells=in_bins_between(counts.cells, edges))
 
-    return run(
-        frame,
-        call,
-        in_bins,
-        partial(_by_bin, edges=edges),
-        is_native=not call.task.classes_with_scores,
-    )
+    return run(frame, call, in_bins, partial(_by_bin, edges=edges))
 
 
 def _by_bin(counts: Counts, *, edges: int | tuple[float, ...]) -> pl.LazyFrame:

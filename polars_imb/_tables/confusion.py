@@ -12,9 +12,7 @@ from polars_imb._call.driver import run
 from polars_imb._call.segments import in_order, within
 from polars_imb._counts.classes import with_empty_cells
 from polars_imb._counts.counts import Counts
-from polars_imb._counts.ways import (
-    count,
-)
+from polars_imb._counts.ways import count
 
 _SHARED_WITH = {"true": ["y_true"], "pred": ["y_pred"], "all": []}
 

@@ -101,13 +101,7 @@ def gains(
 
     call = Call.of(arguments, ["y_score"], select, role="y_score", reserves=fixed)
     at_cuts = partial(count_sorted, terms=call.selection.terms, pick=scores_at_cuts)
-    return run(
-        frame,
-        call,
-        at_cuts,
-        partial(_at_cuts, cuts=cuts),
-        is_native=not call.task.classes_with_scores,
-    )
+    return run(frame, call, at_cuts, partial(_at_cuts, cuts=cuts))
 
 
 def _to_cuts(top: Iterable[float]) -> pl.Series:

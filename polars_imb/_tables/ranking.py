@@ -100,4 +100,4 @@ def ranking(
     if "multiclass" not in call.task.kinds:
         return run(frame, call, count, evaluate, is_native=is_native(call))
     together = partial(over_classes, average=average)
-    return run(frame, judged_alike(call, average), count_classes, together, is_native=False)
+    return run(frame, judged_alike(call, average), count_classes, together)

@@ -11,13 +11,9 @@ from polars_imb._call.columns import Column, Columns, Frame, Label
 from polars_imb._call.driver import run
 from polars_imb._call.selection import Metrics, Selection
 from polars_imb._counts.counts import Counts
-from polars_imb._counts.ways import (
-    count_at_thresholds,
-)
+from polars_imb._counts.ways import count_at_thresholds
 from polars_imb._evaluation.search import FIXED
-from polars_imb._formulas.metric import (
-    BINARY_KINDS,
-)
+from polars_imb._formulas.metric import BINARY_KINDS
 from polars_imb._formulas.parameters import WeightKind
 
 DEFAULT_METRICS = ("precision", "recall", "specificity", "f1")

@@ -18,7 +18,7 @@ from polars_imb._counts.batches import Batches
 from polars_imb._counts.classes import term_sums
 from polars_imb._counts.tally import Tally
 from polars_imb._formulas.metric import Metric, sums_of
-from polars_imb._formulas.sums import QUADRANTS, TERMS, is_in
+from polars_imb._formulas.sums import QUADRANTS, is_in, terms_in
 from polars_imb._formulas.unseen import HIGHEST_WEIGHT, unseen_weight
 from polars_imb._formulas.views import Quadrants
 from polars_imb._polars import collect
@@ -123,7 +123,7 @@ class JudgedRows:
 
     def _survey(self) -> tuple[pl.DataFrame, list[Feature], int]:
         unseen = _unseen_weights(self.call.model, self.metric) if self._kind == "sampling" else {}
-        terms = [TERMS[name] for each in unseen.values() for name in each.meta.root_names()]
+        terms = [term for each in unseen.values() for term in terms_in(each)]
         tally, keys, sources = Tally(self.call, sums_of(terms)), self.call.keys, self.call.features
 
         def count(batch: pl.DataFrame) -> Survey:
