@@ -1,6 +1,7 @@
 """Every unstable Polars call and every trick that Polars demands, each with its reason."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from math import inf
 from typing import TypeAlias
 
 import polars as pl
@@ -97,16 +98,11 @@ def bin_index(values: pl.Expr, breaks: pl.Series) -> pl.Expr:
     return values.bin_intervals(breaks, labels=False)
 
 
-def group(
-    rows: pl.LazyFrame, by: Sequence[str], aggregations: Sequence[pl.Expr], height: int | None
-) -> pl.LazyFrame:
-    """A group-by of so many rows (None if unknown)."""
-    if height is None or not 1000 <= height < _PARALLEL_ROWS:
-        return rows.group_by(by).agg(aggregations)
+def group_sum(values: pl.Expr, height: int | None) -> pl.Expr:
+    """A sum, for a group-by of so many rows (None if unknown)."""
     # From 1,000 rows Polars starts its streaming engine for a group-by, which takes five times as
     # long as the counting. It does not if one of the aggregations cannot stream.
-    brake = col(by[0]).head(0).alias("brake:")
-    return rows.group_by(by).agg(*aggregations, brake).drop("brake:")
+    return values.implode().list.sum() if (height or inf) < _PARALLEL_ROWS else values.sum()
 
 
 def join_unordered(rows: pl.LazyFrame, small: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:

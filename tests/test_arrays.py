@@ -20,6 +20,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import check_estimator
 
 from polars_imb import arrays
+from polars_imb._counts.by_array import FEW_ROWS
 from tests.reference import approx
 
 RATES = ["sensitivity_specificity_support", "sensitivity_score", "specificity_score"]
@@ -73,6 +74,17 @@ def assert_same(ours, theirs):
     else:
         assert np.shape(ours) == np.shape(theirs)
         assert ours == approx(theirs)
+
+
+@pytest.mark.parametrize("rows", [50, FEW_ROWS + 50])
+@pytest.mark.parametrize(
+    "dtypes", ["i8 i8", "u1 i1", "u8 i8", "? i8", "? ?", "f4 f8", "f2 i1"], ids=str
+)
+def test_few_rows_and_many_are_counted_alike(rows, dtypes):
+    labels = np.random.default_rng(0).integers(0, 4, (2, rows))
+    y, p = (each.astype(dtype) for each, dtype in zip(labels, dtypes.split(), strict=True))
+    theirs = imblearn.sensitivity_specificity_support(y.astype(int), p.astype(int), warn_for=())
+    assert_same(arrays.sensitivity_specificity_support(y, p, warn_for=()), theirs)
 
 
 @pytest.mark.parametrize("average", [None, "binary", "micro", "macro", "weighted", "multiclass"])

@@ -155,8 +155,9 @@ class Call:
         for numbers in self.alike:
             labelling = self.models[numbers[0]].labelling
             own = labelling.sort_keys(pl.col(column).cast(labelling.dtype, strict=False))
-            is_own = pl.col(MODEL).is_in(numbers)
-            keys += own if len(self.alike) == 1 else [pl.when(is_own).then(key) for key in own]
+            if len(self.alike) == 1:
+                return own
+            keys += [pl.when(pl.col(MODEL).is_in(numbers)).then(key) for key in own]
         return keys
 
     def on(self, source: Source) -> "Call":
@@ -220,4 +221,6 @@ def _narrowed(
     keys = [key.name.prefix(key_column("")) for key in key_exprs]
     kept = [*map(key_column, key_schema), *columns]
     # Unlike `select`, `with_columns` gives constants a value per row even if all are constant.
-    return source.then(lambda rows: rows.with_columns(*keys, **columns).select(kept)), stored
+    return source.then(
+        lambda rows: rows.with_columns_seq(*keys, **columns).select_seq(kept)
+    ), stored

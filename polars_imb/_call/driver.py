@@ -58,7 +58,7 @@ def finish(call: Call, table: pl.LazyFrame) -> pl.LazyFrame:
     refuse_keys(call.key_schema, [*outputs, *added])
     for name in added.keys() & outputs:
         raise ValueError(f"metrics repeats the output column {name!r}; rename it")
-    return table.select(
+    return table.select_seq(
         *(key.alias(name) for name, key in (keys | added).items()), *map(col, outputs)
     )
 

@@ -1,6 +1,8 @@
 """Bad data, as expressions that find it. They run inside the query plan."""
 
+import operator
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import polars as pl
@@ -26,8 +28,12 @@ def first_message(faults: Sequence[Fault]) -> pl.Expr:
     )
 
 
+def _any_found(faults: Sequence[Fault]) -> pl.Expr:
+    return reduce(operator.or_, (fault.found for fault in faults))
+
+
 def first_of(faults: Sequence[Fault]) -> Fault:
-    return Fault(pl.any_horizontal(fault.found for fault in faults), first_message(faults))
+    return Fault(_any_found(faults), first_message(faults))
 
 
 def passes(faults: Sequence[Fault]) -> pl.Expr:
@@ -41,10 +47,7 @@ def guarded(value: pl.Expr, faults: Sequence[Fault]) -> pl.Expr:
 
 def raise_first(table: pl.DataFrame, faults: Sequence[Fault]) -> None:
     """Run the checks now, so that eager calls raise a plain ValueError."""
-    if (
-        faults
-        and collect(table.lazy().select(pl.any_horizontal(f.found for f in faults)), 0).item()
-    ):
+    if faults and collect(table.lazy().select_seq(_any_found(faults)), 0).item():
         message = table.select(first_message(faults)).item()
         if message is not None:
             raise ValueError(message)

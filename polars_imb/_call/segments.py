@@ -25,7 +25,7 @@ def per_segment(
     """Aggregate by the keys; without keys there is one row, even for an empty frame."""
     if keys:
         return frame.group_by(keys).agg(*aggregations, **named)
-    return frame.select(*aggregations, **named)
+    return frame.select_seq(*aggregations, **named)
 
 
 def join_segments(left: pl.LazyFrame, right: pl.LazyFrame, keys: Keys) -> pl.LazyFrame:
@@ -41,7 +41,10 @@ def within(expr: pl.Expr, keys: Keys) -> pl.Expr:
 
 def in_order(table: pl.LazyFrame, keys: Keys, *then: str | pl.Expr) -> pl.LazyFrame:
     by = [*keys, *then]
-    return table.sort(by, nulls_last=True, maintain_order=True) if by else table
+    if not by:
+        return table
+    # One segment has few rows, for which waking the other threads takes longer than the sort.
+    return table.sort(by, nulls_last=True, maintain_order=True, multithreaded=bool(keys))
 
 
 def in_every_segment(table: pl.LazyFrame, keys: Keys, rows: pl.DataFrame) -> pl.LazyFrame:

@@ -259,7 +259,7 @@ class Selection:
     ) -> pl.LazyFrame:
         """The keys, `first`, the entries and `last`, from a column for each of `metrics`."""
         entries = (self.entry(name, keys) for name in self.entries)
-        return self.with_keys_read(table).select(*keys, *first, *entries, *last)
+        return self.with_keys_read(table).select_seq(*keys, *first, *entries, *last)
 
     def per_row(
         self, table: pl.LazyFrame, keys: Keys, *first: str | pl.Expr, last: Sequence[str] = ()
@@ -268,4 +268,4 @@ class Selection:
         values = [metric.column(name) for name, metric in self.metrics.items()]
         if self.custom:
             return self.derive(table.with_columns(values), keys, *first, last=last)
-        return table.select(*keys, *first, *values, *last)
+        return table.select_seq(*keys, *first, *values, *last)

@@ -141,7 +141,7 @@ def _class_rows(
         own = {"is_in": is_in, "score": model.sortable_score, **row_parts(model, sums)}
         columns |= {f"{number}:{name}": values for name, values in own.items()}
         places.append({name: f"{number}:{name}" for name in own})
-    rows = batch.lazy().with_columns(**columns).select(*call.segment_keys, *columns)
+    rows = batch.lazy().with_columns_seq(**columns).select_seq(*call.segment_keys, *columns)
     if segments is not None:
         rows = _numbered(rows.filter(pl.any_horizontal(own["is_in"] for own in places)), segments)
     table = collect(rows, 0 if segments is None else batch.height)

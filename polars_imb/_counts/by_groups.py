@@ -8,7 +8,9 @@ import polars as pl
 from polars_imb._call.segments import MODEL, Keys
 from polars_imb._call.source import Source
 from polars_imb._formulas.sums import Merge, merged
-from polars_imb._polars import STREAMING_ROWS, collect, group
+from polars_imb._polars import STREAMING_ROWS, collect, group_sum
+
+_ONE = {"count": pl.lit(1, pl.Int64)}  # `pl.len()` would stop at 2^32
 
 
 class Job(NamedTuple):
@@ -29,22 +31,20 @@ class Job(NamedTuple):
 
 def count_groups(job: Job) -> pl.LazyFrame | pl.DataFrame:
     rows, height, models = job.source.plan, job.source.height, job.models
-    one = {"count": pl.lit(1, pl.Int64)}  # `pl.len()` would stop at 2^32
 
     def grouped(columns: pl.LazyFrame, keys: Keys, names: Sequence[str]) -> pl.LazyFrame:
         by = [*keys, *(name for name in job.dimensions if name in names)]
-        sums = [
-            merged(pl.col(n), merge) for n, merge in job.merges.items() if n in (*names, "count")
-        ]
-        return group(columns, by, sums, height and height * len(models))
+        others = (merged(pl.col(n), m) for n, m in job.merges.items() if n in {*names} - {"count"})
+        count = group_sum(pl.col("count"), height and height * len(models))
+        return columns.group_by(by).agg(count, *others)
 
     if len(models) > 1 and (height is None or height < STREAMING_ROWS // 10):
         names = list({name: None for columns in models for name in columns})
-        return grouped(_one_row_per_model(rows, job, names, one), [*job.keys, MODEL], names)
+        return grouped(_one_row_per_model(rows, job, names, _ONE), [*job.keys, MODEL], names)
     # Rows that are in memory can be counted for each model in turn, with no copies.
     parts = []
     for number, columns in enumerate(models):
-        cells = grouped(rows.with_columns(**one | dict(columns)), job.keys, list(columns))
+        cells = grouped(rows.with_columns_seq(**_ONE | dict(columns)), job.keys, list(columns))
         parts.append(cells.with_columns(**job.model_key(number)) if job.has_model_key else cells)
     if len(parts) == 1:
         return parts[0]

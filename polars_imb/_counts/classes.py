@@ -79,10 +79,10 @@ def class_table(
         labels = labelling.series(labelling.task.labels)
         cells = with_empty_cells(cells, keys, pl.DataFrame({"y_true": labels, "y_pred": labels}))
     parts, summed, steps = _steps(labelling.dtype, tuple(keys), tuple(terms), has_float_counts)
-    both = pl.concat([cells.select(*keys, *part) for part in parts], parallel=False)
+    both = pl.concat([cells.select_seq(*keys, *part) for part in parts], parallel=False)
     # Floats are added in a fixed order, so that the same counts round the same way.
     classes = both.group_by(*keys, "label", maintain_order=has_float_counts).agg(summed)
-    return reduce(pl.LazyFrame.with_columns, steps, classes)
+    return reduce(pl.LazyFrame.with_columns_seq, steps, classes)
 
 
 @lru_cache(maxsize=256)  # building the expressions takes longer than running them on few cells

@@ -45,7 +45,9 @@ def previous(column: str, keys: Keys) -> pl.Expr:
 
 def with_previous(points: pl.LazyFrame, keys: Keys) -> pl.LazyFrame:
     """Add the other columns that `Points` reads."""
-    return points.with_columns(previous_tp=previous("tp", keys), previous_fp=previous("fp", keys))
+    return points.with_columns_seq(
+        previous_tp=previous("tp", keys), previous_fp=previous("fp", keys)
+    )
 
 
 def with_remainders(points: pl.LazyFrame, keys: Keys, sums: Sequence[Sum]) -> pl.LazyFrame:
@@ -55,7 +57,7 @@ def with_remainders(points: pl.LazyFrame, keys: Keys, sums: Sequence[Sum]) -> pl
         for flagged, rest in (each.term("tp"), each.term("fn")), (each.term("fp"), each.term("tn")):
             above = pl.col(flagged.column)
             below[rest.column] = within(above.last(), keys) - above
-    return points.with_columns(**below)
+    return points.with_columns_seq(**below)
 
 
 def with_terms(points: pl.LazyFrame, counts: Counts, terms: Sequence[Term]) -> pl.LazyFrame:
@@ -72,7 +74,7 @@ def with_terms(points: pl.LazyFrame, counts: Counts, terms: Sequence[Term]) -> p
             columns[term.column] = rows * term.sum.of(threshold=threshold)
         elif term.sum.merge == "sum" and term.subset not in QUADRANTS:
             columns[term.column] = term.from_quadrants
-    return points.with_columns(**columns) if columns else points
+    return points.with_columns_seq(**columns) if columns else points
 
 
 def points_on_grid(counts: Counts, grid: Grid, sums: Sequence[Sum]) -> pl.LazyFrame:
@@ -85,13 +87,13 @@ def points_on_grid(counts: Counts, grid: Grid, sums: Sequence[Sum]) -> pl.LazyFr
     }
     filled = counts.cells.group_by(*keys, threshold="y_score").agg(**steps)
     places = in_every_segment(counts.cells, keys, grid.breaks.drop_nans().reverse().to_frame())
-    points = join_segments(places, filled, [*keys, "threshold"]).with_columns(
+    points = join_segments(places, filled, [*keys, "threshold"]).with_columns_seq(
         within(pl.col(name).fill_null(0).cum_sum(), keys) for name in steps
     )
     threshold = pl.col("threshold")
     is_given = call.by_model(lambda n: threshold.is_in(grid.shown(call.models[n].score).implode()))
     rounded = call.by_model(lambda n: as_threshold(threshold, call.models[n].score))
-    return with_remainders(points, keys, sums).filter(is_given).with_columns(threshold=rounded)
+    return with_remainders(points, keys, sums).filter(is_given).with_columns_seq(threshold=rounded)
 
 
 def in_key_order(points: pl.LazyFrame, call: Call) -> pl.LazyFrame:

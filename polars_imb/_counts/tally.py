@@ -173,9 +173,9 @@ class Tally:
         checked = call.source.checked(counted, self.faults)
         evidence = {column for wanted in self._evidence for column in wanted}
         merges = {column: merge for column, merge in self._merges.items() if column not in evidence}
-        cells = checked.plan.drop(evidence) if evidence else checked.plan
+        cells = checked.plan.select_seq(pl.exclude(evidence)) if evidence else checked.plan
         if model.weight:
-            cells = cells.with_columns(model.weight.narrow(_COUNT))
+            cells = cells.with_columns_seq(model.weight.narrow(_COUNT))
         if (is_counted := counted_cells(model)) is not None and call.shows_ignored:
             cells = cells.filter(_COUNT > 0).with_columns(
                 *(
@@ -237,7 +237,7 @@ class Tally:
         for each in self.sums:
             if each.reads == {"rank_error"}:
                 add(each.column, partial(_of_cell, each))
-        return cells.with_columns(**columns) if columns else cells
+        return cells.with_columns_seq(**columns) if columns else cells
 
 
 def _of_cell(of: Sum, model: Model) -> pl.Expr:

@@ -52,11 +52,12 @@ class Averager:
 
     def mean(self, values: pl.Expr, conventions: Conventions) -> pl.Expr:
         """The macro or weighted average of per-class values, skipping nulls."""
-        values, counts = only(values, self._picked), Quadrants(self.get, conventions)
+        picked, counts = self._picked, Quadrants(self.get, conventions)
+        values = values if picked is None else pl.when(picked).then(values)
         if self.labelling.task.average == "macro":
             return values.mean()
-        support = only(one_class.positives(counts), self._picked).cast(pl.Float64)
-        return counts.ratio(values.dot(support), support.filter(values.is_not_null()).sum())
+        support = one_class.positives(counts).cast(pl.Float64)
+        return counts.ratio(values.dot(support), support.dot(values.is_not_null()))
 
     def is_mean(self, metric: Metric) -> bool:
         return metric.kind == "class" and self.labelling.task.average in ("macro", "weighted")
@@ -72,23 +73,16 @@ class Averager:
 def with_class_values(classes: pl.LazyFrame, selection: Selection) -> pl.LazyFrame:
     """Add a column for each per-class metric that is read, as `averaged` expects."""
     metrics = selection.metrics.items()
-    return classes.with_columns(m.expr.alias(n) for n, m in metrics if m.per_class or n == "count")
-
-
-def _for_average(metric: Metric, name: str) -> pl.Expr:
-    """A class's value as it enters an average: for most metrics, its column as it is."""
-    if metric.kind != "class":
-        return col(name)
-    if metric.bound_of:
-        return pl.lit(None, pl.Float64).alias(name)
-    value = metric.value(pl.col, is_averaged=True)
-    return col(name) if value.meta.eq(metric.expr) else value.alias(name)
+    return classes.with_columns_seq(
+        m.expr.alias(n) for n, m in metrics if m.per_class or n == "count"
+    )
 
 
 @lru_cache(maxsize=1024)  # building an expression takes longer than running it on few classes
-def _aggregation(averager: Averager, metric: Metric, name: str) -> pl.Expr:
+def aggregation(averager: Averager, metric: Metric, name: str) -> pl.Expr:
+    """Over classes that have the metric's value for an average, in the column of that name."""
     if averager.is_mean(metric) and not metric.bound_of:
-        return averager.mean(_for_average(metric, name), metric.conventions).alias(name)
+        return averager.mean(col(name), metric.conventions).alias(name)
     return averager(metric).alias(name)
 
 
@@ -110,18 +104,18 @@ def averaged(
     classes: pl.LazyFrame, averager: Averager, selection: Selection, keys: Keys
 ) -> pl.LazyFrame:
     """The keys and the selected metrics of each segment, from `with_class_values`."""
+    metrics = selection.metrics.items()
+    if own := [m.in_average.alias(name) for name, m in metrics if m.in_average is not None]:
+        classes = classes.with_columns_seq(own)
     if not selection.custom:
-        values = (
-            _aggregation(averager, metric, name) for name, metric in selection.metrics.items()
-        )
+        values = (aggregation(averager, metric, name) for name, metric in metrics)
         return per_segment(classes, keys, *values)
     is_mean = averager.labelling.task.average in ("macro", "weighted")
     by_class = selection.only(n for n in selection.custom if is_mean and is_averaged(n, selection))
     direct = selection.only(name for name in selection.entries if name not in by_class.entries)
     direct.require_rowwise()
     staged = {name: f"custom:{name}" for name in by_class.entries}
-    readable = (_for_average(metric, name) for name, metric in by_class.metrics.items())
-    classes = by_class.with_keys_read(classes.with_columns(readable)).with_columns(
+    classes = by_class.with_keys_read(classes).with_columns(
         by_class.entry(name, keys).alias(column) for name, column in staged.items()
     )
     dtypes = classes.select(staged.values()).collect_schema().dtypes()
@@ -134,7 +128,7 @@ def averaged(
     result = per_segment(
         classes,
         keys,
-        *(_aggregation(averager, metric, name) for name, metric in direct.metrics.items()),
+        *(aggregation(averager, metric, name) for name, metric in direct.metrics.items()),
         *(averager.mean(pl.col(c), selection.conventions).alias(c) for c in staged.values()),
     )
     return direct.with_keys_read(result).select(

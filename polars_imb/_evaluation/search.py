@@ -114,7 +114,7 @@ class Search:
         names, read = self.call.names, self.everything.custom.values()
         if names is None or not any("model" in expr.meta.root_names() for expr in read):
             return counts.curve
-        return counts.curve.with_columns(model=name_of_model(names))
+        return counts.curve.with_columns_seq(model=name_of_model(names))
 
     def best_rows(self, counts: Counts) -> pl.LazyFrame:
         """Each segment's best row, or a row of nulls."""
@@ -132,8 +132,8 @@ class Search:
     def _with_best(self, counts: pl.LazyFrame) -> pl.LazyFrame:
         """Add whether a row is allowed, and as good as any other that is."""
         criteria, keys = self.criteria, self.call.keys
-        table = counts.with_columns(m.expr.alias(name) for name, m in criteria.metrics.items())
-        table = criteria.with_keys_read(table).with_columns(
+        table = counts.with_columns_seq(m.expr.alias(name) for name, m in criteria.metrics.items())
+        table = criteria.with_keys_read(table).with_columns_seq(
             (expr if criteria.is_rowwise(name) else within(expr, keys)).alias(f"{name}:")
             for name, expr in criteria.custom.items()
         )
@@ -159,9 +159,11 @@ class Search:
             margin = _ROUNDING * pl.max_horizontal(best.abs(), terms)
             best = pl.when(best.is_finite()).then(best - self._sign * margin).otherwise(best)
         bar = within(best, keys)
-        table = table.with_columns(pl.when(is_allowed).then(objective).alias("value:"))
-        table = table.with_columns((value >= bar if self._sign > 0 else value <= bar).alias(_BEST))
-        return table.select(*counts.collect_schema().names(), _BEST)
+        table = table.with_columns_seq(pl.when(is_allowed).then(objective).alias("value:"))
+        table = table.with_columns_seq(
+            (value >= bar if self._sign > 0 else value <= bar).alias(_BEST)
+        )
+        return table.select_seq(*counts.collect_schema().names(), _BEST)
 
 
 def _allowing_for_luck(

@@ -53,7 +53,9 @@ def one_class(counts: Counts, metrics: Mapping[str, Metric]) -> pl.LazyFrame:
 
 
 def _beside(left: pl.LazyFrame, right: pl.LazyFrame, keys: Keys) -> pl.LazyFrame:
-    return join_segments(left, right, keys) if keys else pl.concat([left, right], how="horizontal")
+    if keys:
+        return join_segments(left, right, keys)
+    return pl.concat([left, right], how="horizontal", parallel=False)
 
 
 def over_curve(points: pl.LazyFrame, keys: Keys, metrics: Mapping[str, Metric]) -> pl.LazyFrame:

@@ -44,7 +44,7 @@ class Proportion(NamedTuple):
     misses: tuple[Quadrant, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Metric:
     name: str
     kind: Kind
@@ -132,6 +132,14 @@ class Metric:
     def expr(self) -> pl.Expr:
         """The formula over a frame's columns. One of labels reads each row as two classes."""
         return self.value(pl.col, is_binary=self.kind == "table")
+
+    @cached_property
+    def in_average(self) -> pl.Expr | None:
+        """A class's value as it enters an average, or None if that is `expr`."""
+        if self.kind != "class":
+            return None
+        value = pl.lit(None, pl.Float64) if self.bound_of else self.value(pl.col, is_averaged=True)
+        return None if value.meta.eq(self.expr) else value
 
     def column(self, name: str) -> pl.Expr:
         """Its value beside one class's terms. One of points or bins is there already."""

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-import polars as pl
 
 from polars_imb._counts.packed_sort import Array
 from polars_imb._stats.arrays import ratio
@@ -22,7 +21,7 @@ def student_quantile(z: float, freedom: Array) -> Array:
 
 def normal_tail(z: Array) -> Array:
     """The one-sided p-value."""
-    return (pl.Series(z.ravel() / math.sqrt(2)).erfc() / 2).to_numpy().reshape(z.shape)
+    return np.vectorize(math.erfc, otypes=[float])(z / math.sqrt(2)) / 2  # type: ignore[no-any-return]
 
 
 def p_value(t: Array, freedom: Array) -> Array:

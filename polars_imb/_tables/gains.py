@@ -119,7 +119,7 @@ def _at_cuts(counts: Counts, *, cuts: pl.Series) -> pl.LazyFrame:
     keys, selection = counts.call.keys, counts.call.selection
     table = with_terms(in_order(_interpolated(counts, cuts), keys), counts, selection.terms)
     band = one_class.precision(Quadrants(lambda name: pl.col(name) - previous(name, keys)))
-    return selection.per_row(table.with_columns(band_precision=band), keys, "top", *FIXED)
+    return selection.per_row(table.with_columns_seq(band_precision=band), keys, "top", *FIXED)
 
 
 def _interpolated(counts: Counts, cuts: pl.Series) -> pl.LazyFrame:
@@ -129,10 +129,10 @@ def _interpolated(counts: Counts, cuts: pl.Series) -> pl.LazyFrame:
     columns = [each.term(quadrant).column for each in sums for quadrant in QUADRANTS]
     segment = pl.struct(keys).rle_id() if keys else pl.lit(0, pl.UInt32)
     points = (
-        counts.curve.with_columns(
+        counts.curve.with_columns_seq(
             segment=segment, flagged=(pl.col("tp") + pl.col("fp")).cast(pl.Float64)
         )
-        .with_columns(pl.col(*columns, "flagged").shift().name.prefix("previous_"))
+        .with_columns_seq(pl.col(*columns, "flagged").shift().name.prefix("previous_"))
         .cache()
     )
     size = top_size(pl.col("top"), flagged, is_share=cuts.dtype.is_float())
@@ -140,7 +140,7 @@ def _interpolated(counts: Counts, cuts: pl.Series) -> pl.LazyFrame:
         points.group_by("segment", maintain_order=True)
         .agg(flagged.last())
         .join(cuts.to_frame().lazy(), how="cross", maintain_order="left_right")
-        .select("segment", "top", size=size)
+        .select_seq("segment", "top", size=size)
     )
     reached = wanted.join_asof(
         points,
@@ -157,4 +157,4 @@ def _interpolated(counts: Counts, cuts: pl.Series) -> pl.LazyFrame:
         return pl.when(pl.col("size") < flagged).then(start + part * (end - start)).otherwise(end)
 
     threshold = pl.when(pl.col("size") > 0).then("threshold")
-    return reached.select(*keys, "top", threshold, **{name: at_cut(name) for name in columns})
+    return reached.select_seq(*keys, "top", threshold, **{name: at_cut(name) for name in columns})

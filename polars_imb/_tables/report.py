@@ -123,6 +123,6 @@ def _by_class(counts: Counts, *, has_total: bool) -> pl.LazyFrame:
     text = call.by_label(lambda own, label: own.truth.cast(own.dtype).at(label).text)
     parts = [
         selection.derive(classes, keys, text.alias("label")),
-        totals.select(*keys, pl.lit(TOTAL).alias("label"), *map(col, selection.entries)),
+        totals.select_seq(*keys, pl.lit(TOTAL).alias("label"), *map(col, selection.entries)),
     ]
     return in_order(pl.concat(parts, how="vertical_relaxed", parallel=False), keys)

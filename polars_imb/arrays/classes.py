@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache, reduce
 from typing import Any, TypeAlias
 
 import polars as pl
@@ -10,11 +10,12 @@ from sklearn.exceptions import UndefinedMetricWarning
 
 from polars_imb._call.call import Call
 from polars_imb._call.columns import is_text
-from polars_imb._call.source import Source
+from polars_imb._call.segments import in_order
 from polars_imb._call.task import Average
+from polars_imb._counts import by_array
 from polars_imb._counts.classes import class_table
 from polars_imb._counts.tally import Tally
-from polars_imb._evaluation.averages import Averager
+from polars_imb._evaluation.averages import Averager, aggregation
 from polars_imb._formulas.metric import METRICS, Metric, sums_of
 from polars_imb._formulas.parameters import Conventions
 from polars_imb._polars import collect
@@ -43,16 +44,17 @@ def _tally(schema: Schema, ordered: Metric | None = None, average: Average | Non
 
 
 @lru_cache(maxsize=256)
-def _values(
+def _steps(
     tally: Tally, names: tuple[str, ...], conventions: Conventions, warn_for: tuple[str, ...]
-) -> list[pl.Expr]:
+) -> tuple[list[pl.Expr], list[pl.Expr]]:
+    """Each class's values; then what is said of all classes."""
     average, averager = tally.call.task.average, Averager(tally.call.labelling)
     metrics = {name: METRICS[name].given(conventions) for name in names}
+    values = [metric.value(pl.col, is_averaged=True).alias(n) for n, metric in metrics.items()]
     checked = averager.pooled if average == "micro" else pl.col
-    return [
-        *(metric.value(pl.col, is_averaged=True).alias(name) for name, metric in metrics.items()),
-        *(averager(metric).alias(f"average:{name}") for name, metric in metrics.items() if average),
-        *(METRICS[name].value(checked).is_null().any().alias(f"0/0:{name}") for name in warn_for),
+    return values, [
+        *(aggregation(averager, m, n).alias(f"average:{n}") for n, m in metrics.items() if average),
+        *(METRICS[name].value(checked).has_nulls().alias(f"0/0:{name}") for name in warn_for),
     ]
 
 
@@ -73,19 +75,26 @@ class ClassCounts:
         self.is_text = is_text(self._schema[0][1])
         if ordered and self.is_text:
             raise ValueError("y_true and y_pred must be numbers, to have an absolute error")
-        self._tally, self._terms = _tally(self._schema, ordered), ordered.terms if ordered else ()
-        # The conversion has made scikit-learn's checks, which take the place of ours.
-        cells = collect(self._tally.raw_cells(Source.holding(rows)), rows.height).lazy()
-        self._cells = self._tally.in_one_form(cells) if ordered else cells
-        self.table = self._class_table(self._cells)
+        self._rows, self._terms = rows, ordered.terms if ordered else ()
+        self._tally = _tally(self._schema, ordered)
+        classes = (
+            None if ordered else by_array.classes_in_array(rows, self._tally.call.labelling.dtype)
+        )
+        if classes is None:
+            classes = in_order(self._class_table(self._cells), [], "label")
+        self.table = collect(classes, 0)
         self.present: list[Any] = sorted(self.table["label"].to_list())
 
-    def _class_table(self, cells: pl.LazyFrame) -> pl.DataFrame:
+    @cached_property
+    def _cells(self) -> pl.LazyFrame:
+        # The conversion has made scikit-learn's checks, which take the place of ours.
+        cells = self._tally.count_batch(self._rows).lazy()
+        return self._tally.in_one_form(cells) if self._terms else cells
+
+    def _class_table(self, cells: pl.LazyFrame) -> pl.LazyFrame:
         call = self._tally.call
         is_float = call.model.has_float_counts
-        return collect(
-            class_table(cells, [], call.labelling, self._terms, has_float_counts=is_float), 0
-        )
+        return class_table(cells, [], call.labelling, self._terms, has_float_counts=is_float)
 
     def listed(self, labels: Iterable[Any] | None) -> list[Any]:
         if labels is None:
@@ -98,10 +107,12 @@ class ClassCounts:
     def rows(self, labels: Sequence[Any]) -> pl.DataFrame:
         """The counts of these classes, in this order."""
         table = self.table
+        if labels == table["label"].to_list():
+            return table
         if not set(labels) <= set(self.present):
             # All absent classes have the same counts: those of a null class with no rows.
-            nothing = pl.LazyFrame({"count": [0]})
-            table = self._class_table(pl.concat([self._cells, nothing], how="diagonal_relaxed"))
+            cells = pl.concat([self._cells, pl.LazyFrame({"count": [0]})], how="diagonal_relaxed")
+            table = collect(self._class_table(cells), 0)
         place = {label: index for index, label in enumerate(table["label"].to_list())}
         return table[[place.get(label, place.get(None, 0)) for label in labels]]
 
@@ -116,8 +127,9 @@ class ClassCounts:
     ) -> pl.DataFrame:
         """Each metric for each of `labels`, and with `average` also `average:{name}`."""
         tally = _tally(self._schema, None, average)
-        values = _values(tally, tuple(names), conventions, tuple(warn_for))
-        result = collect(self.rows(labels).lazy().select(values), len(labels))
+        steps = _steps(tally, tuple(names), conventions, tuple(warn_for))
+        plan = reduce(pl.LazyFrame.with_columns_seq, steps, self.rows(labels).lazy())
+        result = collect(plan, len(labels))
         for name in warn_for:
             if result[f"0/0:{name}"][0]:
                 warn_undefined(name, is_single=len(labels) == 1 or average == "micro")

@@ -174,7 +174,9 @@ def geometric_mean_score(
         sensitivity, specificity, _ = rates(classes, labels, pos_label, average, ["specificity"])
         return one_class.geometric(np.float64(sensitivity), specificity)
     rows = classes.table if labels is None else classes.rows(classes.listed(labels))
-    gmean, is_undefined = collect(rows.lazy().select(_gmean_of_all(correction)), rows.height).row(0)
+    gmean, is_undefined = collect(
+        rows.lazy().select_seq(_gmean_of_all(correction)), rows.height
+    ).row(0)
     if is_undefined:
         warn_undefined("recall", is_single=rows.height == 1)
     return np.float64(gmean)
@@ -194,4 +196,4 @@ def macro_averaged_mean_absolute_error(
     0.25
     """
     table = ClassCounts(y_true, y_pred, sample_weight, ordered=_MACRO_MAE).table
-    return np.float64(collect(table.lazy().select(_MACRO_MAE.expr), table.height).item())
+    return np.float64(collect(table.lazy().select_seq(_MACRO_MAE.expr), table.height).item())
