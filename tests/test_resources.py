@@ -96,6 +96,18 @@ def test_a_full_disk_names_the_folder_and_how_to_choose_another(name, folder, mo
     assert file.closed
 
 
+@pytest.mark.parametrize("name", SPILLING)
+@pytest.mark.parametrize(("order", "passes"), [("g", 1), ("y", 2)], ids=["mixed", "by class"])
+def test_rare_rows_are_found_again_without_the_others(name, order, passes, folder, monkeypatch):
+    place = np.arange(1200)
+    rows = pl.DataFrame({"y": place % 25 == 0, "s": place % 17, "g": place // 600})
+    rows, read, sizes = rows.sort(order, maintain_order=True), pl.read_ipc, []
+    monkeypatch.setattr(pl, "read_ipc", lambda data: sizes.append(len(read(data))) or read(data))
+    assert_frame_equal(SPILLING[name](rows.lazy()).lazy().collect(), SPILLING[name](rows))
+    # Where no segment is weak, none has to be measured among all rows.
+    assert sum(sizes) // len(place) == passes - (name == "weak_segments")
+
+
 def test_rows_that_fit_the_memory_budget_need_no_file(files, monkeypatch):
     monkeypatch.setattr(kept, "MEMORY_BYTES", 2**20)
     assert_frame_equal(SPILLING["ranking"](ROWS.lazy()).collect(), SPILLING["ranking"](ROWS))
@@ -223,3 +235,20 @@ def with_empty_chunks(frame):
     )
     assert kept["s"].chunk_lengths() == [0, frame.height, 0]
     return kept
+
+
+@pytest.mark.parametrize("sides", ["lazy", "lazy lazy", "lazy eager", "eager lazy"])
+def test_too_large_a_matrix_is_refused_before_a_scan_is_read_to_its_end(sides):
+    vdm, parts, reads = imb.fit_vdm(ROWS, ["g"], "y"), 1000, []
+
+    def read(columns, predicate, n_rows, batch_size):
+        for _ in range(parts if n_rows is None else min(parts, n_rows // ROWS.height + 1)):
+            reads.append(1)
+            yield ROWS.select(columns or ROWS.columns)
+
+    scan = pl.io.plugins.register_io_source(read, schema=ROWS.schema)
+    with pytest.raises(ValueError, match=r"at least [\d,]+ x [\d,]+ distances.*use neighbors"):
+        vdm.pairwise(*(scan if side == "lazy" else ROWS for side in sides.split()), max_bytes=8000)
+    assert len(reads) < parts / 10
+    fitting = [ROWS.lazy() if side == "lazy" else ROWS for side in sides.split()]
+    assert vdm.pairwise(*fitting, max_bytes=8 * 120**2).tolist() == vdm.pairwise(ROWS).tolist()

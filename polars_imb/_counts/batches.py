@@ -15,19 +15,22 @@ from polars_imb._polars import collect, stream
 
 BATCH_ROWS = 2**20
 _MAX_THREADS = 8  # each holds a batch
+_RARE_SHARE = 1 / 8
 
 
 class Batches:
     """The first `fold` reads the source. Inside `with`, it keeps the rows for further ones."""
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def __init__(self, source: Source, rare: pl.Expr | None = None) -> None:
+        """`rare` picks the rows that some later fold needs alone."""
+        self._source, self._rare = source, rare
         # A wide source gets shorter batches, so that they take about the same memory.
         width = len(source.plan.collect_schema()) if source.height is None else 0
         self._batch_rows = max(BATCH_ROWS // min(max(width // 3, 1), 8), 1)
         self._rows = None if source.height is None else collect(source.plan, source.height)
         self._is_read, self._workers = False, source.workers
         self._kept: Kept | None = None
+        self._kept_rare = Kept(share=_RARE_SHARE)
 
     def __enter__(self) -> Self:
         self._kept = Kept()
@@ -36,16 +39,20 @@ class Batches:
     def __exit__(self, *_: object) -> None:
         assert self._kept is not None
         self._kept.close()
+        self._kept_rare.close()
 
     def fold(
         self,
         count: Callable[[pl.DataFrame], Part],
         add: Callable[[Sequence[Part]], Part],
         height: int | None = None,
+        *,
+        only_rare: bool = False,
     ) -> Part:
         """Count batches of at least `height` rows, and add up the results.
 
-        With no `height`, rows in memory are one batch, as Polars shares them out by itself.
+        With no `height`, rows in memory are one batch, as Polars shares them out by itself. With
+        `only_rare`, the batches may lack all other rows.
         """
         size, is_first = max(self._batch_rows, height or 0), not self._is_read
         self._is_read = True
@@ -60,20 +67,27 @@ class Batches:
             return self._workers.reduce(partial(_fold_packed, count, add, size), add)
         if not is_first:
             assert self._kept is not None
-            return _fold(count, add, _regrouped(self._kept, size))
+            kept = self._kept_rare if only_rare and self._rare is not None else self._kept
+            return _fold(count, add, _regrouped(kept, size))
         batches = _read(self._source.plan, size)
         start = deque(islice(batches, 2))
         if len(start) == 1:
             self._rows = start[0]
             return count(self._rows)
         batches = chain((start.popleft() for _ in range(2)), batches)
+        return _fold(lambda batch: count(self._keep(batch)), add, batches)
 
-        def keep_and_count(batch: pl.DataFrame) -> Part:
-            if self._kept is not None:
-                self._kept.add(batch)
-            return count(batch)
-
-        return _fold(keep_and_count, add, batches)
+    def _keep(self, batch: pl.DataFrame) -> pl.DataFrame:
+        if self._kept is not None:
+            self._kept.add(batch)
+        if (rare := self._rare) is not None:
+            # A second copy of a few rows spares a pass through all. Of many, it would not pay.
+            is_rare = collect(batch.lazy().select(rare), 0).to_series()
+            if is_rare.sum() > _RARE_SHARE * batch.height:
+                self._rare = None
+            else:
+                self._kept_rare.add(pl.DataFrame([column.filter(is_rare) for column in batch]))
+        return batch
 
 
 def _read(plan: pl.LazyFrame, height: int) -> Iterator[pl.DataFrame]:

@@ -45,13 +45,15 @@ def with_curve(tally: Tally, sums: Sequence[Sum] = (), *, is_symmetric: bool = F
 
     call = tally.call
     detached = tally.detached() if call.source.workers else tally
-    with Batches(call.source) as batches:
+    rare = None if call.task.classes_with_scores else call.model.is_positive
+    with Batches(call.source, rare) as batches:
         counts = tally.check(batches.fold(detached.count_batch, detached.add))
         segments = _segments(counts)
         ends = _ends(counts, segments)
         are_positive = _are_positives_rarer(counts) if is_symmetric else [True] * len(call.models)
         of_class = partial(_class_rows, detached.call, sums, segments)
-        held = deque(batches.fold(partial(_listed, partial(of_class, are_positive)), _add_lists))
+        listed = partial(_listed, partial(of_class, are_positive))
+        held = deque(batches.fold(listed, _add_lists, only_rare=all(are_positive)))
         groupings = [bool(call.segment_keys), False][: 1 + call.overall]
         anchors, own = {}, {}
         for number in range(len(call.models)):

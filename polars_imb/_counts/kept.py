@@ -13,7 +13,9 @@ MEMORY_BYTES = 2**27
 class Kept:
     """Several threads may `add` at once."""
 
-    def __init__(self) -> None:
+    def __init__(self, share: float = 1) -> None:
+        """It may use this share of the budget."""
+        self._budget = share * MEMORY_BYTES
         self._lock, self._size = threading.Lock(), 0
         self._in_memory: list[pl.DataFrame] = []
         # Writes to one file would wait for each other, so each thread has its own.
@@ -25,7 +27,7 @@ class Kept:
         with self._lock:
             self._size += int(batch.estimated_size())
             self._in_memory.append(batch)
-            if self._size <= MEMORY_BYTES:
+            if self._size <= self._budget:
                 return
             # Once some must be written, all are: the counting that follows needs the memory.
             batches, self._in_memory = self._in_memory, []

@@ -7,7 +7,7 @@ a run can the order still be wrong.
 """
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -26,17 +26,16 @@ def sorted_values(values: pl.Series) -> Array:
 
 def places(values: Array, wanted: Array) -> tuple[Array, Array, Array]:
     """How many sorted values lie below each of `wanted`; which of those occur; and their ends."""
-    if len(wanted) < 10_000 or not len(values):
-        below, through = values.searchsorted(wanted), values.searchsorted(wanted, "right")
-        found = np.flatnonzero(through > below)
-        return below, found, through[found]
-    # Polars is the faster for many. Its indices may be UInt64, which NumPy would add as floats.
-    held, sought = pl.Series(values), pl.Series(wanted)
-    starts = held.search_sorted(sought, "left")
-    occur = (held.gather(starts.clip(upper_bound=len(values) - 1)) == sought).arg_true()
-    ends = held.search_sorted(sought.gather(occur), "right")
-    below, found, through = (each.cast(pl.UInt32).to_numpy() for each in (starts, occur, ends))
-    return below, found.astype(np.int64), through
+
+    def search(sought: Array, side: Literal["left", "right"]) -> Array:
+        if len(sought) < 10_000 or not len(values):
+            return values.searchsorted(sought, side)
+        # Polars is the faster for many. Its indices may be UInt64, which NumPy would add as floats.
+        return pl.Series(values).search_sorted(pl.Series(sought), side).cast(pl.UInt32).to_numpy()
+
+    below = search(wanted, "left")
+    found = np.flatnonzero(values.take(below, mode="clip") == wanted) if len(values) else below[:0]
+    return below, found, search(wanted[found], "right")
 
 
 @dataclass(frozen=True)

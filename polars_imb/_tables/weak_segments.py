@@ -1,6 +1,7 @@
 """Where a model fails."""
 
 from collections.abc import Iterable
+from contextlib import ExitStack
 from functools import partial
 
 import polars as pl
@@ -9,7 +10,6 @@ from polars_imb._call.call import Call
 from polars_imb._call.columns import Column, Columns, Label
 from polars_imb._call.driver import finish
 from polars_imb._call.thresholds import ThresholdLike
-from polars_imb._counts.batches import Batches
 from polars_imb._formulas.parameters import WeightKind
 from polars_imb._polars import collect
 from polars_imb._weak.arguments import check_size, to_features, to_proportion
@@ -92,6 +92,6 @@ def weak_segments(
     select, finder = partial(to_proportion, metric), partial(to_features, features)
     call = Call.of(arguments, ["y_pred"], select, reserves=COLUMNS, features=finder, at_once=True)
     check_size(len(call.features), depth, top)
-    with Batches(call.source) as batches:
-        judged = JudgedRows(call, batches)
+    with ExitStack() as stack:
+        judged = JudgedRows(call, stack)
         return collect(finish(call, tabulate(search(judged, depth, top, level), judged)), 0)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from threading import Lock
 from typing import Any, TypeAlias
@@ -107,12 +108,14 @@ class Chunk:
 class JudgedRows:
     """Checks the rows and finds the features' conditions in one read; then counts on request."""
 
-    def __init__(self, call: Call, batches: Batches) -> None:
-        self.call, self._batches, self._kind = call, batches, call.selection.conventions.weight_kind
+    def __init__(self, call: Call, stack: ExitStack) -> None:
+        """The rows are kept until `stack` is closed."""
+        self.call, self._kind = call, call.selection.conventions.weight_kind
         model, [self.metric] = call.model, call.selection.metrics.values()
         is_judged, self._is_error = outcomes(model, self.metric)
         self._is_counted = pl.lit(True) if model.counted is None else model.counted
         self._is_judged = is_judged & self._is_counted
+        self._batches = stack.enter_context(Batches(call.source, rare=self._is_judged))
         self._weight = {"weight": model.weight.as_count} if model.weight else {}
         self.has_clusters = model.cluster is not None
         self._held: list[Chunk] | None = None
@@ -154,9 +157,10 @@ class JudgedRows:
         return groups, [f for f in features if f.conditions], height
 
     def _read(
-        self, work: Callable[[Chunk], object], which: pl.Expr, features: Sequence[Feature]
+        self, work: Callable[[Chunk], object], features: Sequence[Feature], *, only_judged: bool
     ) -> None:
-        """Go through the rows again, and pass on those that meet `which`, from several threads."""
+        """Go through the rows again, and pass on those that count, from several threads."""
+        which = self._is_judged if only_judged else self._is_counted
         keys, model = self.call.keys, self.call.model
         columns = {str(feature.source.column): feature.encode() for feature in features}
         columns |= {"error": self._is_error.cast(pl.UInt8), **self._weight}
@@ -173,13 +177,13 @@ class JudgedRows:
             bar.update(batch.height)
 
         with progress("encoding", self.call.source.height) as bar:
-            self._batches.fold(encode, lambda _: None, height=0)
+            self._batches.fold(encode, lambda _: None, height=0, only_rare=only_judged)
 
     def held(self) -> list[Chunk]:
         """All the judged rows, in memory."""
         if self._held is None:
             chunks: list[Chunk] = []
-            self._read(chunks.append, self._is_judged, self.features)
+            self._read(chunks.append, self.features, only_judged=True)
             self._held = Chunk(pl.concat(chunk.table for chunk in chunks)).split()
         return self._held
 
@@ -222,7 +226,9 @@ class JudgedRows:
             if self.has_clusters or self.height * row_bytes <= MAX_HELD_BYTES:
                 list(pool.map(add, self.held()))
             else:
-                self._read(lambda c: list(pool.map(add, c.split())), self._is_judged, self.features)
+                self._read(
+                    lambda c: list(pool.map(add, c.split())), self.features, only_judged=True
+                )
         return [total.reshape(kinds, *shape) for total, shape in zip(totals, shapes, strict=True)]
 
     def sizes(self, listed: Listed) -> dict[int, list[Any]]:
@@ -239,5 +245,5 @@ class JudgedRows:
                         sizes[group][place] += size
 
         if used := {f for segments in listed.values() for segment in segments for f in segment}:
-            self._read(add, self._is_counted, list(used))
+            self._read(add, list(used), only_judged=False)
         return sizes

@@ -74,8 +74,13 @@ class VDM:
         arrays = [lookup.probabilities.to_numpy().T for lookup in self._lookups.values()]
         return Space(arrays, self.k, self.r)
 
-    def _features(self, frame: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
-        return to_lazy(frame).select(map(col, self._lookups)).collect()
+    def _features(
+        self, frame: pl.DataFrame | pl.LazyFrame, limit: float = math.inf
+    ) -> pl.DataFrame:
+        """A LazyFrame is read only as far as it takes to see that it has more rows than `limit`."""
+        rows = to_lazy(frame).select(map(col, self._lookups))
+        is_limited = isinstance(frame, pl.LazyFrame) and limit < 2**31
+        return (rows.head(int(limit) + 1) if is_limited else rows).collect()
 
     def _codes(self, features: pl.DataFrame) -> Codes:
         names = {name: f"polars_imb:{index}" for index, name in enumerate(self._lookups)}
@@ -105,12 +110,19 @@ class VDM:
                [0., 0., 1.],
                [1., 1., 0.]])
         """
-        frames = [query] if reference is None else [query, reference]
-        features = list(map(self._features, frames))
-        sizes = list(map(len, features))
-        if (size := 8 * sizes[0] * sizes[-1]) > max_bytes:
+        room = max(max_bytes, 0) / 8
+        if reference is None:
+            features = [self._features(query, math.sqrt(room))]
+        else:
+            known = len(reference) if isinstance(reference, pl.DataFrame) else 1
+            features = [self._features(query, room / max(known, 1))]
+            features.append(self._features(reference, room / max(len(features[0]), 1)))
+        rows, columns = (max(len(features[side]), 1) for side in (0, -1))
+        if (size := 8 * rows * columns) > max_bytes:
+            is_lazy = isinstance(query, pl.LazyFrame) or isinstance(reference, pl.LazyFrame)
             raise ValueError(
-                f"a matrix of {sizes[0]:,} x {sizes[-1]:,} distances takes {size / 1e9:.3g} GB, "
+                f"a matrix of {'at least ' * is_lazy}{rows:,} x {columns:,} distances takes "
+                f"{size / 1e9:.3g} GB, "
                 f"above max_bytes={max_bytes:,.0f}; use neighbors, or raise max_bytes"
             )
         codes = list(map(self._codes, features))
