@@ -129,7 +129,7 @@ def test_a_model_and_its_next_version(correlation, positives):
         gain = 5.5 * ((1 - correlation) / positives) ** 0.5
         ours, delongs = (rate(compare(gain, "roc_auc", m), IS_ALARM) for m in (None, "delong"))
         assert 0.3 < delongs["roc_auc"] < 0.95
-        assert ours["roc_auc"] >= (0.75 if positives >= 50 else 0.65) * delongs["roc_auc"]
+        assert ours["roc_auc"] >= 0.75 * delongs["roc_auc"]
 
 
 PLACES = (np.arange(100_000) + 0.5) / 100_000

@@ -156,10 +156,12 @@ def analyse(sample: Sample, selection: Selection) -> Analysis:
         down, up = (np.nan_to_num(classes.highest_per_segment(each)).clip(0) for each in unseen)
         of_clusters = np.ones_like(up), np.full_like(up, np.inf)
         if clusters:
-            error_rows = None
-            if kinds.isdisjoint(SCORE_KINDS):
-                error_rows = variance / np.maximum(down, up) ** 2
-            of_clusters = clusters.design_effect(slopes, of_class, error_rows)
+            with_unseen = of_class + np.nan_to_num(np.fmax(*unseen)) ** 2 / 2
+            # A metric of scores has no errors to count, and so never too few of them.
+            errors = (
+                variance / np.maximum(down, up) ** 2 if kinds.isdisjoint(SCORE_KINDS) else np.inf
+            )
+            of_clusters = clusters.design_effect(slopes, variance, with_unseen, errors)
         columns.append((variance, third, down, up, *of_clusters))
     noise = Noise(estimate, bias, *(np.stack(each, axis=1) for each in zip(*columns, strict=True)))
     return Analysis(
@@ -181,8 +183,8 @@ def _as_alike_as_seen(
     """
     influences = classes.of_unit, classes.influences(slopes), len(classes.count)
     seen = (-lowest(*influences)).clip(0), highest(*influences).clip(0)
-    # Influences are measured from the mean gap, so turning a row round adds that twice.
-    turned = np.maximum(*seen) + 2 * abs(gap[classes.segment]) * classes.heaviest / classes.count
+    # An influence is measured from the mean difference, so a row's own difference may be both.
+    largest = np.maximum(*seen) + abs(gap[classes.segment]) * classes.heaviest / classes.count
     # Real rows tell nothing of a stratum that is heavier than any in which their class was seen.
     # And even equal models may differ on one pair of rows.
     unexplained = np.maximum(
@@ -190,7 +192,7 @@ def _as_alike_as_seen(
         classes.heaviest / classes.per_segment(classes.count)[classes.segment],
     )
     down, up = (
-        np.fmin(full, np.maximum(np.sqrt(turned**2 - own**2), full * unexplained))
+        np.fmin(full, np.maximum(np.sqrt(largest**2 - own**2), full * unexplained))
         for full, own in zip(unseen, seen, strict=True)
     )
     return down, up

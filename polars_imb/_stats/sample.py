@@ -99,6 +99,14 @@ def floats(table: pl.DataFrame, column: str) -> Array:
     return table[column].cast(pl.Float64).to_numpy()
 
 
+def by_segment(table: pl.DataFrame, size: int) -> dict[str, Array]:
+    """The other columns, in the order of `segment`. NaN stands for a segment that has no row."""
+    arrays = {name: np.full(size, np.nan) for name in table.columns if name != "segment"}
+    for name, values in arrays.items():
+        values[table["segment"].to_numpy()] = floats(table, name)
+    return arrays
+
+
 def squares(table: pl.DataFrame) -> Array:
     """Each cell's sum of squared weights. Without sampling weights, every row weighs 1."""
     return floats(table, SQUARES.column if SQUARES.column in table.columns else "count")
@@ -133,12 +141,8 @@ def take_sample(call: Call, *, is_delong: bool, holds_scores: bool = False) -> S
     is_symmetric = all(metric.is_symmetric for metric in of_curve.values())
     counts = with_curve(tally, [SQUARES] * has_sampling_weights, is_symmetric=is_symmetric)
     sample = _of_cells(counts)
-    values = collect(
-        _numbered(over_curve(counts.curve, call.keys, of_curve), sample), counts.height
-    )
-    curve_values = {name: np.full(sample.height, np.nan) for name in of_curve}
-    for name, column in curve_values.items():
-        column[values["segment"].to_numpy()] = floats(values, name)
+    values = _numbered(over_curve(counts.curve, call.keys, of_curve), sample)
+    curve_values = by_segment(collect(values, counts.height), sample.height)
     steps = _steps(
         counts.curve, call.keys, has_sampling_weights=has_sampling_weights, is_thinned=not is_delong
     )

@@ -13,7 +13,7 @@ from polars_imb._evaluation.values import over_curve
 from polars_imb._formulas.metric import Metric
 from polars_imb._polars import collect
 from polars_imb._stats.arrays import highest, total
-from polars_imb._stats.sample import Sample, floats, is_kept_when_thinned, squares
+from polars_imb._stats.sample import Sample, by_segment, floats, is_kept_when_thinned, squares
 from polars_imb._stats.unseen_rows import UnseenRows
 
 
@@ -53,30 +53,27 @@ class Steps:
     def _sums(self, weights: Array | None) -> Array:
         return np.bincount(self.place, weights, 2 * len(self.segment)).reshape(-1, 2)
 
-    def _by_segment(self, values: Array) -> Array:
+    def _segment_sum(self, values: Array) -> Array:
         """For each step, its segment's sum."""
         return total(self.segment, values, len(self.lengths)).repeat(self.lengths)
 
     def _measure(self, points: pl.DataFrame, keys: list[str], size: int) -> dict[str, Array]:
-        found = collect(over_curve(points.lazy(), keys, self._metrics), 0)
-        values = {name: np.full(size, np.nan) for name in self._metrics}
-        for name, column in values.items():
-            column[found["segment"].to_numpy() if keys else [0]] = floats(found, name)
-        return values
+        found = over_curve(points.lazy(), keys, self._metrics)
+        return by_segment(collect(found if keys else found.with_columns(segment=0), 0), size)
 
     @property
     def top_weight(self) -> Array:
         """By segment, what the rows weigh that score at least as high as most positives."""
         above = floats(self._points, "tp") - self.counts[:, 1]
-        is_top = above <= self._by_segment(self.counts[:, 1]) / 2
+        is_top = above <= self._segment_sum(self.counts[:, 1]) / 2
         weights = np.fmax(*(self._squares / self.counts).T)
         return highest(self.segment, np.where(is_top, weights, np.nan), len(self.lengths))
 
     def slopes(self) -> dict[str, Array]:
         """How far each metric moves for a unit of weight at each `place`."""
-        sizes = [self._by_segment(self.counts[:, side]) for side in (0, 1)]
+        sizes = [self._segment_sum(self.counts[:, side]) for side in (0, 1)]
         one_row = {
-            name: self._by_segment(self._squares[:, side]) / sizes[side] / sizes[side]
+            name: self._segment_sum(self._squares[:, side]) / sizes[side] / sizes[side]
             for side, name in enumerate(("one_negative", "one_positive"))
         }
         points = with_previous(self._points.hstack(pl.DataFrame(one_row)).lazy(), self._keys)
@@ -91,7 +88,7 @@ class Steps:
             both = np.stack([floats(found, f"-{name}"), floats(found, f"+{name}")], axis=1)
             both = np.where(self.counts > 0, both, 0)
             # The sample's size is fixed, so a count such as tp varies only through its share.
-            mean = self._by_segment(np.add(*(both * self.counts).T)) / (sizes[0] + sizes[1])
+            mean = self._segment_sum(np.add(*(both * self.counts).T)) / (sizes[0] + sizes[1])
             slopes[name] = (both - mean[:, None]).ravel()
         return slopes
 

@@ -5,10 +5,11 @@ Sums have the axes of `JudgedRows.sums`: the kind of sum, error or not, then any
 
 import numpy as np
 
+from polars_imb._counts.packed_sort import Array
 from polars_imb._formulas.binomial import poisson_margin
 from polars_imb._stats.arrays import ratio
 from polars_imb._stats.distributions import likelihood_ratio_z, normal_tail
-from polars_imb._weak.features import Array, Segment
+from polars_imb._weak.features import Segment
 from polars_imb._weak.judged import Chunk
 
 COUNT, ROWS, SQUARES, UNSEEN = range(4)

@@ -1,17 +1,15 @@
 """A feature's conditions, and the small whole numbers (codes) that stand for its values."""
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from polars_imb._call.columns import Input
+from polars_imb._counts.packed_sort import Array
 from polars_imb._polars import bin_index
 from polars_imb._weak import sql
-
-Array: TypeAlias = NDArray[Any]
 
 
 @dataclass(frozen=True, eq=False)

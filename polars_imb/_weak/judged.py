@@ -17,13 +17,14 @@ from polars_imb._call.model import Model
 from polars_imb._call.segments import in_order, join_segments
 from polars_imb._counts.batches import Batches
 from polars_imb._counts.classes import term_sums
+from polars_imb._counts.packed_sort import Array
 from polars_imb._counts.tally import Tally
 from polars_imb._formulas.metric import Metric, sums_of
 from polars_imb._formulas.sums import QUADRANTS, is_in, terms_in
 from polars_imb._formulas.unseen import HIGHEST_WEIGHT, unseen_weight
 from polars_imb._formulas.views import Quadrants
 from polars_imb._polars import collect
-from polars_imb._weak.features import Array, Feature, Segment
+from polars_imb._weak.features import Feature, Segment
 from polars_imb._weak.profile import Profile
 
 #: The codes of more judged rows than fit in this are not held, but made again for each count.

@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from polars_imb._call.columns import Input, is_text
+from polars_imb._counts.packed_sort import Array
 from polars_imb._polars import WIDE_INTEGERS
-from polars_imb._weak.features import Array, Feature
+from polars_imb._weak.features import Feature
 
 #: A number or date with more values than this is cut at its deciles.
 FEW_VALUES = 20

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from polars_imb._counts.packed_sort import Array
 from polars_imb._weak.evidence import (
     COUNT,
     ClusteredRows,
@@ -17,7 +18,7 @@ from polars_imb._weak.evidence import (
     rest_of,
     z_score,
 )
-from polars_imb._weak.features import Array, Feature, Segment
+from polars_imb._weak.features import Feature, Segment
 from polars_imb._weak.judged import Chunk, Cross, JudgedRows, progress
 
 MAX_SEGMENTS = 10_000_000

@@ -14,7 +14,7 @@ from polars_imb._call.columns import is_number, is_text
 ArrayLike: TypeAlias = Any
 
 
-def _to_enum(values: NDArray[np.str_]) -> pl.Series:
+def _decoded(values: NDArray[np.str_], as_enum: bool) -> pl.Series:
     """Decode each distinct string once: NumPy's are slow to read one by one."""
     data = pa.py_buffer(np.ascontiguousarray(values).view(np.uint8))
     raw = pa.FixedSizeBinaryArray.from_buffers(
@@ -24,10 +24,12 @@ def _to_enum(values: NDArray[np.str_]) -> pl.Series:
     distinct = np.frombuffer(
         coded.dictionary.buffers()[1], values.dtype, len(coded.dictionary)
     ).tolist()
-    return pl.Series(distinct, dtype=pl.Enum(distinct)).gather(pl.Series(coded.indices))
+    return pl.Series(distinct, dtype=pl.Enum(distinct) if as_enum else pl.String).gather(
+        pl.Series(coded.indices)
+    )
 
 
-def _to_series(values: ArrayLike, name: str) -> pl.Series:
+def _to_series(values: ArrayLike, name: str, as_enum: bool = False) -> pl.Series:
     if hasattr(values, "__array__") and not hasattr(values, "__len__"):
         values = np.atleast_1d(np.asarray(values))
     if isinstance(values, str | dict | set) or not hasattr(values, "__len__"):
@@ -42,7 +44,7 @@ def _to_series(values: ArrayLike, name: str) -> pl.Series:
             )
         values = values.ravel()
     if isinstance(values, np.ndarray) and values.dtype.kind == "U" and len(values) > 1000:
-        return _to_enum(values).alias(name)
+        return _decoded(values, as_enum).alias(name)
     if isinstance(values, np.ndarray) and values.dtype == object:
         values = values.tolist()
     try:
@@ -55,8 +57,9 @@ def _to_series(values: ArrayLike, name: str) -> pl.Series:
     return pl.Series(name, np.asarray(values))  # numbers of several types, or an odd container
 
 
-def to_label_column(values: ArrayLike, name: str) -> pl.Series:
-    labels = _to_series(values, name)
+def to_label_column(values: ArrayLike, name: str, *, as_enum: bool = False) -> pl.Series:
+    """With `as_enum`, long text may become an Enum in no order, which is faster to count."""
+    labels = _to_series(values, name, as_enum)
     if labels.is_empty():
         raise ValueError(f"{name} is empty; give at least one label")
     if labels.has_nulls() or (labels.dtype.is_float() and not labels.is_finite().all()):
@@ -82,7 +85,10 @@ def to_weight_column(values: ArrayLike) -> pl.Series:
 
 def to_frame(y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike | None) -> pl.DataFrame:
     """`y_true`, `y_pred`, and `weight` if there is one."""
-    columns = [to_label_column(y_true, "y_true"), to_label_column(y_pred, "y_pred")]
+    columns = [
+        to_label_column(labels, name, as_enum=True)
+        for labels, name in ((y_true, "y_true"), (y_pred, "y_pred"))
+    ]
     if is_text(columns[0].dtype) != is_text(columns[1].dtype):
         raise ValueError("y_true and y_pred mix string and number labels; use one type for both")
     if sample_weight is not None:

@@ -18,8 +18,7 @@ from sklearn.utils.validation import (
 
 from polars_imb._call.columns import Input
 from polars_imb._polars import col
-from polars_imb.arrays.conversion import ArrayLike, to_weight_column
-from polars_imb.sklearn.labels import to_labels
+from polars_imb.arrays.conversion import ArrayLike, to_label_column, to_weight_column
 from polars_imb.vdm.blocks import Floats
 from polars_imb.vdm.encode import vdm_encode
 from polars_imb.vdm.join import output_names, vdm_join
@@ -149,7 +148,7 @@ class VDMEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """Learn the table. Returns the rows, and the arguments that it was made with."""
         if y is None:
             raise ValueError("VDMEncoder requires y to be passed, but the target y is None")
-        rows, target = self._features(X, reset=True), to_labels(y, "y")
+        rows, target = self._features(X, reset=True), to_label_column(y, "y")
         weights = None if sample_weight is None else to_weight_column(sample_weight)
         check_consistent_length(rows, target, weights)
         arguments: dict[str, Any] = {"features": rows.columns, "smoothing": self.smoothing}

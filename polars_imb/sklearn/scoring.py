@@ -18,8 +18,7 @@ from polars_imb._polars import col
 from polars_imb._tables.ranking import ranking
 from polars_imb._tables.summary import summary
 from polars_imb._tables.sweep import sweep
-from polars_imb.arrays.conversion import ArrayLike, to_weight_column
-from polars_imb.sklearn.labels import to_labels
+from polars_imb.arrays.conversion import ArrayLike, to_label_column, to_weight_column
 from polars_imb.sklearn.responses import classes_of, response_of
 
 #: The options that are arguments of `summary`. Any other is a parameter of the metric.
@@ -236,7 +235,7 @@ def _score(
 
     Searches pickled with 0.2.0 call this by name, with no `classes`.
     """
-    needs, truth = _needs(metric, threshold, {}), to_labels(y_true, "y_true")
+    needs, truth = _needs(metric, threshold, {}), to_label_column(y_true, "y_true")
     arguments |= {"metrics": _expression(metric).alias(_VALUE), "positive": pos_label}
     rows = truth.to_frame("y_true")
     if sample_weight is not None:
@@ -247,7 +246,7 @@ def _score(
     if not labels and pos_label in (classes or ()):  # meant, even if these rows lack it
         arguments["labels"] = [pos_label]
     if needs.methods == _LABELS:
-        rows = rows.with_columns(y_pred=to_labels(response, "y_pred"))
+        rows = rows.with_columns(y_pred=to_label_column(response, "y_pred"))
         result = summary(rows, "y_true", "y_pred", **arguments)
     elif needs.all_classes or arguments.get("average"):
         scores = np.asarray(response)
