@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 import pytest
-from scipy import stats
+from scipy import integrate, stats
 
 from tests.test_coverage import (
     IS_ALARM,
@@ -80,6 +80,17 @@ def test_audit_samples_with_enough_labels_are_sharp(cuts, shares):
     df, metrics = audit(cuts, shares, 2.8, negatives=10_000), ["recall", "f1", "average_precision"]
     result = df.imb.intervals("y", "s", threshold=2.6, metrics=metrics, **BY_TRIAL, **SAMPLED)
     assert all(0.9 <= ratio <= 1.4 for ratio in sharpness(result).values())
+
+
+def test_two_models_may_differ_most_where_an_audit_saw_no_positive():
+    """The second model is the first, but that it finds the positives of the lowest stratum."""
+    cuts, shares, distance = AUDITS["two strata, a strong model"]
+    is_missed = pl.col("y") & (pl.col("s") < cuts[0])
+    df = audit(cuts, shares, distance).with_columns(t=pl.col("s") + 9 * is_missed)
+    missed = np.linspace(distance - 8, cuts[0], 10_000)
+    gain = integrate.trapezoid(stats.norm.pdf(missed, distance) * stats.norm.sf(missed), missed)
+    result = df.imb.compare("y", "t", "s", metrics="roc_auc", **BY_TRIAL, **SAMPLED)
+    assert coverage(result, {"roc_auc": gain})["roc_auc"] >= 0.92
 
 
 def test_a_higher_threshold_never_raises_the_lower_bound_of_recall():

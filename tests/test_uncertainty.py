@@ -358,6 +358,27 @@ def test_too_few_clusters_give_null_bounds(cluster):
     assert df.imb.compare("y", "s", "t", cluster=cluster, **arguments)["p_value"].count() == 0
 
 
+def test_only_the_clusters_that_bear_on_a_metric_count():
+    row = np.arange(1000)
+    df = pl.DataFrame({"y": row % 3 == 0, "p": row < 40, "c": row // 20})  # two have all the flags
+    result = df.imb.intervals("y", "p", cluster="c", metrics=["precision", "prevalence"])
+    assert result["lower"].is_null().to_list() == [True, False]
+
+
+def test_rare_errors_are_taken_to_fill_only_their_own_class_of_a_cluster():
+    """Each cluster has one positive among its 20 rows, so missing it is one error, not 20."""
+    row = np.arange(2000)
+    df = pl.DataFrame(
+        {"y": row % 20 == 0, "c": row // 20, "is_wrong": (row < 60) & (row % 20 == 0)}
+    )
+    df = df.with_columns(p=pl.col("y") ^ (pl.col("is_wrong") | pl.Series(row % 20 == 7)))
+    clustered, independent = (
+        df.imb.intervals("y", "p", cluster=cluster, metrics="gmean") for cluster in ("c", None)
+    )
+    margins = [each["estimate"].item() - each["lower"].item() for each in (clustered, independent)]
+    assert margins[0] < 2 * margins[1]
+
+
 @pytest.mark.parametrize(
     "arguments",
     [{"metrics": ["f1"]}, {"metrics": ["roc_auc"]}, {"metrics": ["brier"], "cluster": "w"}],

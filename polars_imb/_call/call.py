@@ -168,21 +168,30 @@ class Call:
         """The same call on no rows, which is quick to run and can be sent to a worker."""
         return self.on(Source.holding(pl.DataFrame(schema=self.source.plan.collect_schema())))
 
+    def with_overall(self, tabulate: Callable[["Call"], pl.LazyFrame]) -> pl.LazyFrame:
+        """A table of the segments; and for `overall`, one that is made anew from all the rows."""
+        if not self.overall:
+            return tabulate(self)
+        segments, whole = replace(self, overall=False), replace(self, overall=False, key_schema={})
+        parts = [
+            tabulate(segments).with_columns(pl.lit(False).alias(OVERALL)),
+            tabulate(whole).with_columns(**self.overall_keys),
+        ]
+        return pl.concat(parts, how="diagonal_relaxed", parallel=False)
+
     def stacked(self, tabulate: Callable[[int, Sequence[str]], pl.LazyFrame]) -> pl.LazyFrame:
         """One table with all the keys, from one for each model and its keys, or none if overall."""
-        parts = []
-        for keys in [self.segment_keys, []][: 1 + self.overall]:
-            for number in range(len(self.models)):
-                lacking = {} if keys or not self.overall else self.overall_keys
-                if self.overall and keys:
-                    lacking = {OVERALL: pl.lit(False)}
-                if self.names is not None:
-                    lacking = {**lacking, MODEL: pl.lit(number, pl.UInt32)}
-                part = tabulate(number, keys)
-                parts.append(part.with_columns(**lacking) if lacking else part)
-        if len(parts) == 1:
-            return parts[0]
-        return pl.concat(parts, how="diagonal_relaxed", parallel=False)
+
+        def of_models(call: Call) -> pl.LazyFrame:
+            if call.names is None:
+                return tabulate(0, call.segment_keys)
+            parts = (
+                tabulate(n, call.segment_keys).with_columns(pl.lit(n, pl.UInt32).alias(MODEL))
+                for n in range(len(call.models))
+            )
+            return pl.concat(parts, how="diagonal_relaxed", parallel=False)
+
+        return self.with_overall(of_models)
 
     @property
     def overall_keys(self) -> dict[str, pl.Expr]:

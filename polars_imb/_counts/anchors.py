@@ -155,14 +155,14 @@ class Anchors:
         """The curve, from the anchors' own sums and the other class's. It uses both up.
 
         `quadrant` is "tp" if the anchors are positives, and `dtype` that of the thresholds, of
-        which an unknown one is NaN. The segments come in reverse, and are numbered as they come.
+        which an unknown one is null. The segments come in reverse, and are numbered as they come.
         """
         size, lengths = self.first_slots[-1], np.diff(self.first_slots)[::-1]
         # Points go down the scores, so each column is filled through a reversed view.
         thresholds = np.full(size, np.nan, np.float32 if dtype == pl.Float32 else np.float64)
         thresholds[::-1][self._slots_at] = self.scores
         thresholds[::-1][self.first_slots[1:] - 1] = np.inf
-        columns, numbers = [pl.Series("threshold", thresholds)], None
+        columns, numbers = [pl.Series("threshold", thresholds, nan_to_null=True)], None
         if self.segments is not None:
             numbers = np.arange(self.segments, dtype=np.uint32).repeat(lengths)
             columns.append(pl.Series("segment", numbers))

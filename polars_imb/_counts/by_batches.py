@@ -76,7 +76,7 @@ def with_curve(tally: Tally, sums: Sequence[Sum] = (), *, is_symmetric: bool = F
         found = anchors[place].points(own.pop(place), between.pop(place), quadrant, sums, dtype)
         if keys and segments is not None:
             found = segments.drop("segment")[found["segment"]].hstack(found.drop("segment"))
-        return found.lazy().with_columns(pl.col("threshold").fill_nan(None))
+        return found.lazy()
 
     height = (counts.height or 0) + 2 * sum(len(each.scores) for each in anchors.values())
     return replace(counts, points=call.stacked(points), height=height)

@@ -90,18 +90,12 @@ def count_in_equal_bins(call: Call, bins: int, sums: Sequence[Sum]) -> Counts:
     """Cells with a dimension `bin`, where each segment's bins hold equally many rows."""
     call.source.require_local("bins of equal count need every score", "give their edges")
     call = call.on(call.source.held())
-    segments = _in_equal_bins(replace(call, overall=False), bins, sums)
-    if not call.overall:
-        return segments
     # All rows together have other edges than any segment, so their cells cannot be added up.
-    whole = _in_equal_bins(replace(call, overall=False, key_schema={}), bins, sums)
-    parts = [
-        segments.cells.with_columns(pl.lit(False).alias(OVERALL)),
-        whole.cells.with_columns(**call.overall_keys),
-    ]
-    if call.names is None:  # all rows together have a result even if there are none
-        parts.append(pl.LazyFrame({"count": [0]}).with_columns(**call.overall_keys))
-    return replace(segments, call=call, cells=pl.concat(parts, how="diagonal_relaxed"))
+    cells = call.with_overall(lambda part: _in_equal_bins(part, bins, sums).cells)
+    if call.overall and call.names is None:  # they have a result even if there are none
+        nothing = pl.LazyFrame({"count": [0]}).with_columns(**call.overall_keys)
+        cells = pl.concat([cells, nothing], how="diagonal_relaxed")
+    return Counts(call, cells, sums, 0)
 
 
 def _in_equal_bins(call: Call, bins: int, sums: Sequence[Sum]) -> Counts:

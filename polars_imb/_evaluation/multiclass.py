@@ -9,7 +9,7 @@ from polars_imb._call.call import Call
 from polars_imb._call.columns import Input
 from polars_imb._call.driver import name_of_model
 from polars_imb._call.faults import among
-from polars_imb._call.segments import OVERALL, in_order, join_segments, per_segment, within
+from polars_imb._call.segments import in_order, join_segments, per_segment, within
 from polars_imb._call.selection import Selection
 from polars_imb._call.weights import Weight
 from polars_imb._counts.ways import count
@@ -103,11 +103,7 @@ def _balanced_values(call: Call, metrics: Mapping[str, Metric]) -> pl.LazyFrame:
         models = [replace(model, weight=balancing) for model in call.models]
         return _values(replace(call, source=source, models=models, shows_ignored=False), metrics)
 
-    segments = of(replace(call, overall=False))
-    if not call.overall:
-        return segments
-    whole = of(replace(call, overall=False, key_schema={})).with_columns(**call.overall_keys)
-    return pl.concat([segments.with_columns(pl.lit(False).alias(OVERALL)), whole], how="diagonal")
+    return call.with_overall(of)
 
 
 def over_classes(values: ClassValues, average: str | None) -> pl.LazyFrame:

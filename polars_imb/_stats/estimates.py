@@ -13,9 +13,10 @@ from polars_imb._formulas.metric import ANY_NUMBER, SCORE_KINDS, Metric, sums_of
 from polars_imb._formulas.sums import COUNT, terms_in
 from polars_imb._formulas.views import Classes, Quadrants
 from polars_imb._polars import collect, struct
+from polars_imb._stats.analysis import Analysis, analyse
 from polars_imb._stats.distributions import p_value, student_quantile
 from polars_imb._stats.method import Method
-from polars_imb._stats.noise import Analysis, Noise, analyse
+from polars_imb._stats.noise import Noise
 from polars_imb._stats.resampling import resample
 from polars_imb._stats.sample import Sample, of_curve_alone
 from polars_imb._stats.tables import term_table

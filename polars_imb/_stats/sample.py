@@ -205,7 +205,7 @@ def _rows(call: Call, sums: Sequence[Sum]) -> pl.LazyFrame:
         return rows.with_columns(**found).select(*keys, *found)
 
     if call.names is None:  # one model, or a pair in the same rows
-        return replace(call, models=call.models[:1]).stacked(lambda _, keys: of(call.models, keys))
+        return call.stacked(lambda _, keys: of(call.models, keys))
     return call.stacked(lambda number, keys: of([call.models[number]], keys))
 
 
