@@ -79,21 +79,18 @@ class _Cells:
         for place, segment in enumerate(segments):
             # A generator for each segment, so that its draws do not depend on the other segments.
             generator = np.random.default_rng(method.seed)
-            for cell, shape in enumerate([*self.shape[segment], 0.5]):
-                generator.standard_gamma(shape, out=gammas[cell, place])
+            for row, shape in enumerate([*self.shape[segment], 0.5]):
+                generator.standard_gamma(shape, out=gammas[row, place])
         counts = (
             self.constant[segments].T[..., None] + self.scale[segments].T[..., None] * gammas[:-1]
         )
-        # Each cell that is ever the worst gets its own copy of the draws.
-        cells, copy = np.unique(worst, return_inverse=True)
-        copies = counts[:, :, None].repeat(len(cells), axis=2)
-        for place, cell in enumerate(cells):
-            copies[cell, :, place] += self.unseen[segments, cell, None] * gammas[-1]
-        gaps = self.gap(copies.reshape(*counts.shape[:2], -1), segments)
-        _, entry, segment = np.indices(worst.shape)
-        drawn: Array = gaps.reshape(-1, *copies.shape[1:])[
-            entry, segment, copy.reshape(worst.shape)
-        ]
+        # Each cell that is ever the worst in a segment gets its own copy of that one's draws.
+        pairs, copy = np.unique(np.arange(len(segments)) * self.size + worst, return_inverse=True)
+        owner, cell = np.divmod(pairs, self.size)
+        copies, unseen = counts[:, owner], self.unseen[segments[owner], cell, None]
+        copies[cell, np.arange(len(pairs))] += unseen * gammas[-1, owner]
+        entry = np.arange(worst.shape[1])[:, None]
+        drawn: Array = self.gap(copies, segments[owner])[entry, copy.reshape(worst.shape)]
         drawn.sort(axis=-1)
         return drawn
 
