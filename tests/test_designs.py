@@ -289,7 +289,7 @@ def test_clusters_that_lie_on_both_sides_of_a_gap(clusters):
     by_cluster = (flags[..., group == side].mean(2) for side in (0, 1))
     paired_t = (stats.ttest_rel(*by_cluster, axis=1).pvalue < 0.05).mean()
     print("paired t", paired_t)
-    assert found(flags, "recall") >= (0.85 if clusters > 50 else 0.5) * paired_t
+    assert found(flags, "recall") >= (0.85 if clusters > 50 else 0.6) * paired_t
 
 
 @pytest.mark.parametrize("metric", ["recall", "f1", "roc_auc"])
