@@ -1,7 +1,6 @@
 """Every unstable Polars call and every trick that Polars demands, each with its reason."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from math import inf
 from typing import TypeAlias
 
 import polars as pl
@@ -101,8 +100,9 @@ def bin_index(values: pl.Expr, breaks: pl.Series) -> pl.Expr:
 def group_sum(values: pl.Expr, height: int | None) -> pl.Expr:
     """A sum, for a group-by of so many rows (None if unknown)."""
     # From 1,000 rows Polars starts its streaming engine for a group-by, which takes five times as
-    # long as the counting. It does not if one of the aggregations cannot stream.
-    return values.implode().list.sum() if (height or inf) < _PARALLEL_ROWS else values.sum()
+    # long as the counting. It does not if an aggregation cannot stream, and `implode` cannot.
+    is_few = height is not None and height < _PARALLEL_ROWS
+    return values.implode().list.sum() if is_few else values.sum()
 
 
 def join_unordered(rows: pl.LazyFrame, small: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:

@@ -252,3 +252,10 @@ def test_too_large_a_matrix_is_refused_before_a_scan_is_read_to_its_end(sides):
     assert len(reads) < parts / 10
     fitting = [ROWS.lazy() if side == "lazy" else ROWS for side in sides.split()]
     assert vdm.pairwise(*fitting, max_bytes=8 * 120**2).tolist() == vdm.pairwise(ROWS).tolist()
+
+
+@pytest.mark.parametrize("kind", [pl.DataFrame.clone, pl.DataFrame.lazy], ids=["eager", "lazy"])
+def test_an_empty_matrix_is_never_too_large(kind):
+    vdm = imb.fit_vdm(ROWS, ["g"], "y")
+    assert vdm.pairwise(kind(ROWS.clear()), kind(ROWS), max_bytes=8).shape == (0, 120)
+    assert vdm.pairwise(kind(ROWS), ROWS.clear(), max_bytes=8).shape == (120, 0)

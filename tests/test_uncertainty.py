@@ -358,6 +358,28 @@ def test_too_few_clusters_give_null_bounds(cluster):
     assert df.imb.compare("y", "s", "t", cluster=cluster, **arguments)["p_value"].count() == 0
 
 
+@pytest.mark.parametrize("classes", [2, 30])
+def test_a_flawless_sample_is_no_surer_than_its_clusters_allow(classes):
+    def lower(clusters, errors):
+        row = pl.int_range(360)
+        df = pl.select(y=row % classes, c=row * clusters // 360)
+        guess = pl.col("y") + (pl.row_index() < errors)
+        return df.imb.intervals("y", guess, cluster="c", metrics="accuracy")["lower"].item()
+
+    assert (lower(1, 0), lower(2, 0)) == (None, None)
+    assert lower(3, 0) == pytest.approx(lower(3, 1), abs=0.1)
+
+
+def test_positives_in_two_clusters_bound_only_what_rests_on_all_rows():
+    cluster = np.arange(1600) // 8
+    logit = np.random.default_rng(0).normal(size=1600) + 5 * (cluster < 2) - 3
+    df = pl.DataFrame({"y": cluster < 2, "c": cluster, "s": 1 / (1 + np.exp(-logit))})
+    result = df.imb.intervals(
+        "y", "s", cluster="c", metrics=["roc_auc", "average_precision", "brier"]
+    )
+    assert result["lower"].is_null().to_list() == [True, True, False]
+
+
 def test_only_the_clusters_that_bear_on_a_metric_count():
     row = np.arange(1000)
     df = pl.DataFrame({"y": row % 3 == 0, "p": row < 40, "c": row // 20})  # two have all the flags

@@ -22,7 +22,7 @@ class Batches:
     """The first `fold` reads the source. Inside `with`, it keeps the rows for further ones."""
 
     def __init__(self, source: Source, rare: pl.Expr | None = None) -> None:
-        """`rare` picks the rows that some later fold needs alone."""
+        """`rare` picks some rows, for a later fold that needs no others."""
         self._source, self._rare = source, rare
         # A wide source gets shorter batches, so that they take about the same memory.
         width = len(source.plan.collect_schema()) if source.height is None else 0
@@ -84,7 +84,7 @@ class Batches:
             # A second copy of a few rows spares a pass through all. Of many, it would not pay.
             is_rare = collect(batch.lazy().select(rare), 0).to_series()
             if is_rare.sum() > _RARE_SHARE * batch.height:
-                self._rare = None
+                self._rare = None  # give up on the copy
             else:
                 self._kept_rare.add(pl.DataFrame([column.filter(is_rare) for column in batch]))
         return batch

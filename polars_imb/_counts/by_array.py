@@ -26,9 +26,10 @@ _TN = rest_of_class(pl.col, [COUNT], [], has_float_counts=False)
 def classes_in_array(rows: pl.DataFrame, dtype: pl.DataType) -> pl.LazyFrame | None:
     """Each class's `label` and quadrants, in order; or None if a group-by would do better.
 
-    The rows have a `y_true`, a `y_pred` and perhaps a weight. `dtype` holds all their labels.
+    `dtype` holds the labels of both `y_true` and `y_pred`.
     """
-    if rows.height >= FEW_ROWS or rows.width > 2 or is_text(dtype) or dtype in WIDE_INTEGERS:
+    is_for_numpy = not (is_text(dtype) or dtype in WIDE_INTEGERS)
+    if rows.height >= FEW_ROWS or "weight" in rows.columns or not is_for_numpy:
         return None
 
     import numpy as np

@@ -80,7 +80,7 @@ def with_class_values(classes: pl.LazyFrame, selection: Selection) -> pl.LazyFra
 
 @lru_cache(maxsize=1024)  # building an expression takes longer than running it on few classes
 def aggregation(averager: Averager, metric: Metric, name: str) -> pl.Expr:
-    """Over classes that have the metric's value for an average, in the column of that name."""
+    """The metric of all classes. A mean reads each class's `in_average` from the column `name`."""
     if averager.is_mean(metric) and not metric.bound_of:
         return averager.mean(col(name), metric.conventions).alias(name)
     return averager(metric).alias(name)

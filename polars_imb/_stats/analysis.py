@@ -100,12 +100,10 @@ def analyse(sample: Sample, selection: Selection) -> Analysis:
         down, up = (np.nan_to_num(classes.highest_per_segment(each)).clip(0) for each in unseen)
         of_clusters = np.ones_like(up), np.full_like(up, np.inf)
         if clusters:
-            with_unseen = of_class + np.nan_to_num(np.fmax(*unseen)) ** 2 / 2
-            # A metric of scores has no errors to count, and so never too few of them.
-            errors = (
-                variance / np.maximum(down, up) ** 2 if kinds.isdisjoint(SCORE_KINDS) else np.inf
-            )
-            of_clusters = clusters.design_effect(slopes, variance, with_unseen, errors)
+            error_rows = None
+            if kinds.isdisjoint(SCORE_KINDS):
+                error_rows = variance / np.maximum(down, up) ** 2
+            of_clusters = clusters.design_effect(slopes, of_class, error_rows)
         columns.append((variance, third, down, up, *of_clusters))
     noise = Noise(estimate, bias, *(np.stack(each, axis=1) for each in zip(*columns, strict=True)))
     return Analysis(
@@ -127,7 +125,7 @@ def _as_alike_as_seen(
     """
     influences = classes.of_unit, classes.influences(slopes), len(classes.count)
     seen = (-lowest(*influences)).clip(0), highest(*influences).clip(0)
-    # An influence is measured from the mean difference, so a row's own difference may be both.
+    # Influences are measured from the mean difference, so a row may differ by the sum of the two.
     largest = np.maximum(*seen) + abs(gap[classes.segment]) * classes.heaviest / classes.count
     # Real rows tell nothing of a stratum that is heavier than any in which their class was seen.
     # And even equal models may differ on one pair of rows.

@@ -6,7 +6,7 @@ import polars as pl
 from polars_imb._counts.packed_sort import Array
 from polars_imb._formulas.sums import SQUARES
 from polars_imb._polars import collect
-from polars_imb._stats.arrays import ratio, total
+from polars_imb._stats.arrays import highest, lowest, ratio, total
 from polars_imb._stats.sample import floats, squares
 
 #: With fewer effective clusters than this, they say too little for any bounds.
@@ -57,30 +57,37 @@ class Clusters:
         return _kish_size(groups, count, size), rows.clip(1, _LARGEST_CLUSTER)
 
     def design_effect(
-        self, slopes: Array, variance: Array, of_class: Array, errors: Array | float
+        self, slopes: Array, of_class: Array, error_rows: Array | None
     ) -> tuple[Array, Array]:
         """For the next entry: the design effect, and its degrees of freedom.
 
-        `variance` is that of independent rows, and rests on so many `errors`. `of_class` is each
-        class's part of it, with its unseen row's, so that a sample with no error has parts too.
+        `of_class` is each class's part of the variance of independent rows. For a metric of
+        labels, `error_rows` is how many errors its variance rests on.
         """
         owner, size = self._owner, self._size
         totals = np.bincount(self._which, slopes * self._count, len(self._segment))
+        variance = np.bincount(owner, of_class, size)
         # Only the rows that bear on a metric count towards its clusters.
         clusters, rows = self._sizes(self._which, self._segment, size, slopes != 0)
         # What the clusters of one class add is known only from those clusters (Satterthwaite).
-        share = ratio(of_class, np.bincount(owner, of_class, size)[owner])
-        class_clusters, class_rows = self._of_class
+        share, (class_clusters, class_rows) = ratio(of_class, variance[owner]), self._of_class
         unknown = (share * (1 - 1 / class_rows)) ** 2 / (class_clusters - 1).clip(0.1)
-        clusters = np.fmin(clusters, 1 + 1 / np.bincount(owner, np.nan_to_num(unknown), size))
-        rows = np.fmin(rows, np.bincount(owner, np.nan_to_num(share * class_rows), size))
-        totals *= np.sqrt(1 + 1 / (clusters - 1))[self._segment]  # Bessel's correction
+        clusters = np.minimum(clusters, 1 + 1 / np.bincount(owner, np.nan_to_num(unknown), size))
+        rows = np.minimum(rows, np.bincount(owner, np.nan_to_num(share * class_rows), size))
+        totals *= np.sqrt(clusters / (clusters - 1))[self._segment]  # Bessel's correction
         self.totals = self.totals.hstack([pl.Series(str(self.totals.width - 2), totals)])
         effect = total(self._segment, totals**2, size) / variance
         # Rare errors put the effect in few clusters, so that what exceeds 1 is less well known.
         carriers = _kish_size(self._segment, totals**2, size)
         freedom = np.fmin(2 * carriers / (1 - 1 / effect).clip(0) ** 2, clusters - 1)
-        # By the rule of three, a sample may lack three whole clusters of errors. So errors are
-        # taken to fill their clusters until more than three are seen, then ever less.
-        effect = np.fmax(np.fmax(effect, 1), rows * np.minimum(3 / (errors + 0.5), 1))
-        return np.where(clusters >= _FEWEST_CLUSTERS - 1e-9, effect, np.nan), freedom
+        # With no error seen, nothing varies. Then only the smaller class tells of the clusters.
+        is_still = variance == 0
+        clusters = np.where(is_still, lowest(owner, class_clusters, size), clusters)
+        rows = np.where(is_still, highest(owner, class_rows, size), rows)
+        effect, freedom = np.where(is_still, 1, effect), np.where(is_still, clusters - 1, freedom)
+        if error_rows is not None:
+            # By the rule of three, a sample may lack three whole clusters of errors. So errors
+            # are taken to fill their clusters until more than three are seen, then ever less.
+            effect = np.fmax(effect, rows * (3 / (error_rows + 0.5)).clip(0, 1))
+        is_known = clusters >= _FEWEST_CLUSTERS - 1e-9
+        return np.where(is_known, effect.clip(1), np.nan), freedom

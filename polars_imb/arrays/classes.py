@@ -47,7 +47,7 @@ def _tally(schema: Schema, ordered: Metric | None = None, average: Average | Non
 def _steps(
     tally: Tally, names: tuple[str, ...], conventions: Conventions, warn_for: tuple[str, ...]
 ) -> tuple[list[pl.Expr], list[pl.Expr]]:
-    """Each class's values; then what is said of all classes."""
+    """Each class's values; then their averages, and whether any value was 0/0."""
     average, averager = tally.call.task.average, Averager(tally.call.labelling)
     metrics = {name: METRICS[name].given(conventions) for name in names}
     values = [metric.value(pl.col, is_averaged=True).alias(n) for n, metric in metrics.items()]

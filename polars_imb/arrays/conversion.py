@@ -58,7 +58,7 @@ def _to_series(values: ArrayLike, name: str, as_enum: bool = False) -> pl.Series
 
 
 def to_label_column(values: ArrayLike, name: str, *, as_enum: bool = False) -> pl.Series:
-    """With `as_enum`, long text may become an Enum in no order, which is faster to count."""
+    """With `as_enum`, many text labels may become an Enum, which is fast but in no order."""
     labels = _to_series(values, name, as_enum)
     if labels.is_empty():
         raise ValueError(f"{name} is empty; give at least one label")

@@ -110,20 +110,25 @@ class VDM:
                [0., 0., 1.],
                [1., 1., 0.]])
         """
-        room = max(max_bytes, 0) / 8
-        if reference is None:
-            features = [self._features(query, math.sqrt(room))]
-        else:
-            known = len(reference) if isinstance(reference, pl.DataFrame) else 1
-            features = [self._features(query, room / max(known, 1))]
-            features.append(self._features(reference, room / max(len(features[0]), 1)))
-        rows, columns = (max(len(features[side]), 1) for side in (0, -1))
-        if (size := 8 * rows * columns) > max_bytes:
-            is_lazy = isinstance(query, pl.LazyFrame) or isinstance(reference, pl.LazyFrame)
+        distances = max(max_bytes, 0) / 8
+
+        def rows_beside(others: int) -> float:
+            return distances / others if others else math.inf
+
+        limit = math.sqrt(distances)
+        if reference is not None:
+            limit = rows_beside(len(reference) if isinstance(reference, pl.DataFrame) else 1)
+        features = [self._features(query, limit)]
+        if reference is not None:
+            features.append(self._features(reference, rows_beside(len(features[0]))))
+        rows, columns = len(features[0]), len(features[-1])
+        if rows * columns > distances or rows > limit:
+            size = f"{rows:,} x {columns:,} distances takes {8e-9 * rows * columns:.3g} GB,"
+            if isinstance(query, pl.LazyFrame) or isinstance(reference, pl.LazyFrame):
+                size = f"at least {rows:,} x {columns:,} distances is"
             raise ValueError(
-                f"a matrix of {'at least ' * is_lazy}{rows:,} x {columns:,} distances takes "
-                f"{size / 1e9:.3g} GB, "
-                f"above max_bytes={max_bytes:,.0f}; use neighbors, or raise max_bytes"
+                f"a matrix of {size} above max_bytes={max_bytes:,.0f}; "
+                "use neighbors, or raise max_bytes"
             )
         codes = list(map(self._codes, features))
         return self._space.pairwise(codes[0], codes[-1])
