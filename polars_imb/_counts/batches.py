@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from itertools import chain, islice
-from typing import Self
+from typing import Protocol, Self, TypeVar
 
 import polars as pl
 
@@ -16,6 +16,15 @@ from polars_imb._polars import collect, stream
 BATCH_ROWS = 2**20
 _MAX_THREADS = 8  # each holds a batch
 _RARE_SHARE = 1 / 8
+
+
+class _Rows(Protocol):
+    @property
+    def height(self) -> int: ...
+
+
+Batch = TypeVar("Batch")
+Rows = TypeVar("Rows", bound=_Rows)
 
 
 class Batches:
@@ -68,7 +77,8 @@ class Batches:
         if not is_first:
             assert self._kept is not None
             kept = self._kept_rare if only_rare and self._rare is not None else self._kept
-            return _fold(count, add, _regrouped(kept, size))
+            # Each thread loads its own batch, so that the one that waits its turn takes no memory.
+            return _fold(lambda group: count(kept.load(group)), add, _groups(kept, size))
         batches = _read(self._source.plan, size)
         start = deque(islice(batches, 2))
         if len(start) == 1:
@@ -92,21 +102,21 @@ class Batches:
 
 def _read(plan: pl.LazyFrame, height: int) -> Iterator[pl.DataFrame]:
     """At least one batch, so that a source with no rows is counted like any other."""
-    batches = _regrouped(stream(plan, height), height)
+    batches = map(pl.concat, _groups(stream(plan, height), height))
     yield next(batches, pl.DataFrame(schema=plan.collect_schema()))
     yield from batches
 
 
-def _regrouped(batches: Iterable[pl.DataFrame], height: int) -> Iterator[pl.DataFrame]:
-    """The same rows, at least so many at a time, but for the last."""
-    parts: list[pl.DataFrame] = []
+def _groups(batches: Iterable[Rows], height: int) -> Iterator[list[Rows]]:
+    """The batches in lists of at least so many rows, but for the last."""
+    group: list[Rows] = []
     for batch in batches:
-        parts.append(batch)
+        group.append(batch)
         del batch
-        if sum(map(len, parts)) >= height:
-            yield pl.concat(parts.pop() for _ in range(len(parts)))
-    if parts:
-        yield pl.concat(parts)
+        if sum(each.height for each in group) >= height:
+            yield [group.pop() for _ in range(len(group))]  # or they would outlive their count
+    if group:
+        yield group
 
 
 def _packed(plan: pl.LazyFrame, height: int) -> list[bytes]:
@@ -120,15 +130,15 @@ def _fold_packed(
     height: int,
     packed: Sequence[bytes],
 ) -> Part:
-    return _fold(count, add, _regrouped(map(pl.read_ipc, packed), height))
+    return _fold(count, add, map(pl.concat, _groups(map(pl.read_ipc, packed), height)))
 
 
 def _fold(
-    count: Callable[[pl.DataFrame], Part],
+    count: Callable[[Batch], Part],
     add: Callable[[Sequence[Part]], Part],
-    batches: Iterable[pl.DataFrame],
+    batches: Iterable[Batch],
 ) -> Part:
-    """Count the batches on all cores, holding only those that are being counted."""
+    """Count the batches on all cores, holding only those that are being counted, and the next."""
     threads = min(pl.thread_pool_size(), _MAX_THREADS)
     running: deque[Future[Part]] = deque()
     total: list[Part] = []
@@ -136,6 +146,6 @@ def _fold(
         for batch in batches:
             running.append(pool.submit(count, batch))
             del batch  # or it would outlive its count
-            if len(running) == threads:
+            if len(running) > threads:
                 total = [add([*total, running.popleft().result()])]
         return add([*total, *(future.result() for future in running)])

@@ -2,16 +2,23 @@
 
 import tempfile
 import threading
-from collections.abc import Iterator
-from typing import IO
+from collections.abc import Iterable, Iterator
+from typing import IO, NamedTuple
 
 import polars as pl
 
-MEMORY_BYTES = 2**27
+MEMORY_BYTES = 100_000_000
+
+
+class _Written(NamedTuple):
+    file: IO[bytes]
+    start: int
+    end: int
+    height: int
 
 
 class Kept:
-    """Several threads may `add` at once."""
+    """Several threads may `add` at once; and after that, `load` at once."""
 
     def __init__(self, share: float = 1) -> None:
         """It may use this share of the budget."""
@@ -20,8 +27,7 @@ class Kept:
         self._in_memory: list[pl.DataFrame] = []
         # Writes to one file would wait for each other, so each thread has its own.
         self._files: dict[int, IO[bytes]] = {}
-        #: The file, start and end of each batch that was written.
-        self._places: list[tuple[IO[bytes], int, int]] = []
+        self._written: list[_Written] = []
 
     def add(self, batch: pl.DataFrame) -> None:
         with self._lock:
@@ -47,13 +53,21 @@ class Kept:
         file = self._files[thread]
         start = file.tell()
         batch.write_ipc(file)
-        self._places.append((file, start, file.tell()))
+        self._written.append(_Written(file, start, file.tell(), batch.height))
 
-    def __iter__(self) -> Iterator[pl.DataFrame]:
+    def __iter__(self) -> Iterator[pl.DataFrame | _Written]:
+        """Each batch, or where it is. Both have a `height`."""
         yield from self._in_memory
-        for file, start, end in self._places:
-            file.seek(start)
-            yield pl.read_ipc(file.read(end - start))
+        yield from self._written
+
+    def load(self, batches: Iterable[pl.DataFrame | _Written]) -> pl.DataFrame:
+        return pl.concat(self._read(b) if isinstance(b, _Written) else b for b in batches)
+
+    def _read(self, batch: _Written) -> pl.DataFrame:
+        with self._lock:
+            batch.file.seek(batch.start)
+            data = batch.file.read(batch.end - batch.start)
+        return pl.read_ipc(data)
 
     def close(self) -> None:
         self._in_memory.clear()
