@@ -9,7 +9,7 @@ import polars as pl
 
 from polars_imb._call.columns import Input, is_text
 from polars_imb._counts.packed_sort import Array
-from polars_imb._polars import WIDE_INTEGERS
+from polars_imb._polars import WIDE_INTEGERS, group_sum
 from polars_imb._weak.features import Feature
 
 #: A number or date with more values than this is cut at its deciles.
@@ -66,7 +66,7 @@ class Profile:
     @classmethod
     def of(cls, source: Input, batch: pl.DataFrame, judged: pl.DataFrame) -> "Profile":
         """`judged` are the batch's rows that the metric is about, perhaps with a `frequency`."""
-        has_nan = source.dtype.is_float() and batch.select(source.values.is_nan().any()).item()
+        has_nan = source.dtype.is_float() and batch.select(source.values)[:, 0].is_nan().any()
         is_weighted = "frequency" in judged.columns
         count = pl.col("frequency") if is_weighted else pl.lit(1.0)
         rows = judged.with_columns(value=source.values, count=count).select("value", "count")
@@ -107,7 +107,7 @@ class Profile:
 def _summed(rows: pl.DataFrame) -> pl.DataFrame:
     """The count of each value, or of the most common if there are too many."""
     value, count, dtype = pl.col("value"), pl.col("count"), rows.schema["value"]
-    values = rows.group_by("value").agg(count.sum())
+    values = rows.group_by("value").agg(group_sum(count, rows.height))
     if not is_text(dtype):
         is_missing = Input("", "", dtype, value).missing
         return values.filter(is_missing | ((~is_missing).cum_sum() <= FEW_VALUES + 1))
