@@ -114,7 +114,7 @@ class Call:
     def task(self) -> Task:
         return self.model.task
 
-    @property
+    @cached_property
     def is_one_class(self) -> bool:
         return all(self.models[first].is_one_class for first, *_ in self.alike)
 

@@ -76,7 +76,8 @@ class Source:
         """The same rows, read once however many branches of a plan use them."""
         if self.is_lazy:
             return replace(self, plan=self.plan.cache())
-        return Source.holding(collect(self.plan, self.height))
+        # Streaming would cut rows that are in memory into chunks, which NumPy must join again.
+        return Source.holding(collect(self.plan, None if self.height is None else 0))
 
     def checked(self, table: pl.LazyFrame | pl.DataFrame, faults: Sequence[Fault]) -> "Source":
         """A table made from these rows, held once it has passed some checks."""

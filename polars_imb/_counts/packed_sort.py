@@ -17,9 +17,8 @@ Array: TypeAlias = NDArray[Any]
 
 
 def sorted_values(values: pl.Series) -> Array:
-    # Beside empty chunks, `to_numpy(writable=True)` would hand out the user's own memory.
-    filled = [chunk for chunk in values.get_chunks() if len(chunk)]
-    array = pl.concat(filled or [values]).to_numpy(writable=True)
+    # Not `to_numpy(writable=True)`: beside empty chunks, it hands out the user's own memory.
+    array = np.concatenate([chunk.to_numpy() for chunk in values.get_chunks()])
     # For integers of up to 16 bits, the stable sort is the one that takes linear time.
     array.sort(kind="stable" if values.dtype.is_integer() and array.itemsize <= 2 else None)
     return array

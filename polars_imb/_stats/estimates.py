@@ -1,7 +1,7 @@
 """Each entry's estimate and bounds, by the method that suits it."""
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 import polars as pl
@@ -154,21 +154,24 @@ def _trials(metric: Metric, is_binary: bool) -> pl.Expr:
     return struct({name: each.cast(pl.Float64) for name, each in (fields | weights).items()})
 
 
+@cache  # as for `_trials`
+def _bounds(*weights: str) -> list[pl.Expr]:
+    trials = Trials(pl.col("hits"), pl.col("misses"), {name: pl.col(name) for name in weights})
+    return [trials.bound(side, pl.col("z")).alias(side) for side in SIDES]
+
+
 def _by_wilson(sample: Sample, selection: Selection, z: Array) -> Array:
     """The estimates, and their lower and upper bounds, along a first axis."""
     is_binary = sample.call.is_one_class
     metrics = (metric for name in selection.entries if (metric := selection.named(name)))
     each = pl.list([_trials(metric, is_binary) for metric in metrics]).alias("trials")
     table = term_table(sample, 0, terms_in(each))
-    table = table.select("segment", each) if is_binary else table.group_by("segment").agg(each)
+    table = table.select_seq("segment", each) if is_binary else table.group_by("segment").agg(each)
     # With a row for each proportion, one formula bounds them all.
     rows = collect(table.explode("trials").unnest("trials"), 0)
     segments = rows["segment"].to_numpy()[:: z.shape[1]]
-    _, _, hits, misses, *weights = map(pl.col, rows.columns)
-    trials = Trials(hits, misses, dict(zip(rows.columns[4:], weights, strict=True)))
-    bounds = (trials.bound(side, pl.col("z")).alias(side) for side in SIDES)
     rows = rows.hstack([pl.Series("z", z[segments].ravel())])
-    found = collect(rows.lazy().select("value", *bounds), 0)
+    found = collect(rows.lazy().select_seq("value", *_bounds(*rows.columns[4:-1])), 0)
     values = np.full((3, *z.shape), np.nan)
     values[:, segments] = found.to_numpy().T.reshape(3, -1, z.shape[1])
     return values

@@ -103,7 +103,9 @@ class Influence:
         """For each of the sample's units: how far an entry moves for a unit of weight there."""
         units = self.sample.units
         slopes = (
-            self._by_step[:, entry][self._steps.place] if self._steps else np.zeros(units.height)
+            self._by_step[:, entry].take(self._steps.place)
+            if self._steps
+            else np.zeros(units.height)
         )
         for each, derivatives in self._derivatives.items():
             if np.nan_to_num(derivatives[:, entry]).any():

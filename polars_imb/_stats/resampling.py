@@ -59,13 +59,14 @@ class _Cells:
         owner, values = segments.repeat(counts.shape[2]), []
         keys = [self._sample.segments[key].gather(owner) for key in self._selection.keys_read]
         for is_flagged in self._flags[1:]:
-            columns = {}
+            sums = []
             for term in dict.fromkeys([*COUNTS, *self._selection.terms]):
                 inside = np.flatnonzero(is_in(term.subset, self._flags[0], is_flagged))
-                columns[term.column] = reduce(np.add, (tables[cell] for cell in inside))
-            table = pl.DataFrame({"copy": owner, **columns}).hstack(keys)
-            found = measure(table.lazy(), self._sample, self._selection).drop("copy")
-            values.append(found.to_numpy().T.reshape(-1, *counts.shape[1:]))
+                sums.append(pl.Series(term.column, reduce(np.add, (tables[c] for c in inside))))
+            table = pl.DataFrame([pl.Series("copy", owner), *sums, *keys])
+            found = measure(table.lazy(), self._sample, self._selection)
+            entries = np.stack([entry.to_numpy() for entry in found][1:])
+            values.append(entries.reshape(-1, *counts.shape[1:]))
         return values
 
     def gap(self, counts: Array, segments: Array) -> Array:

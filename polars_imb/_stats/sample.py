@@ -173,13 +173,15 @@ def _of_cells(counts: Counts) -> Sample:
     segments = collect(in_order(sizes, call.keys).with_columns(segment=number), 0)
     sample = Sample(call, segments, pl.DataFrame(), counts.sums)
     cells = _numbered(cells.filter(pl.col("count") > 0), sample).drop("ignored", strict=False)
-    return replace(sample, cells=collect(cells.with_columns(pl.col("count").cast(pl.Float64)), 0))
+    return replace(
+        sample, cells=collect(cells.with_columns_seq(pl.col("count").cast(pl.Float64)), 0)
+    )
 
 
 def _numbered(table: pl.LazyFrame, sample: Sample) -> pl.LazyFrame:
     """With the number of each row's `segment` in place of its keys."""
     if not (keys := sample.call.keys):
-        return table.with_columns(segment=pl.lit(0, pl.Int64))
+        return table.with_columns_seq(segment=pl.lit(0, pl.Int64))
     numbers = sample.segments.lazy().select(*keys, "segment")
     return table.join(numbers, on=keys, nulls_equal=True).drop(keys)
 

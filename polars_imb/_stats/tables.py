@@ -67,7 +67,7 @@ def measure(table: pl.LazyFrame, sample: Sample, selection: Selection) -> pl.Dat
         averager = Averager(sample.call.labelling)
         values = averaged(with_class_values(table, selection), averager, selection, keys)
     entries = (col(n).cast(pl.Float64).alias(str(i)) for i, n in enumerate(selection.entries))
-    return collect(values.select("copy", *entries), 0)
+    return collect(values.select_seq("copy", *entries), 0)
 
 
 class Tables:
@@ -80,7 +80,7 @@ class Tables:
         self.terms = tuple(dict.fromkeys([*COUNTS, *selection.terms]))
         table = term_table(sample, model, self.terms)
         order = [n for n in ("segment", "rank", "label") if n in table.collect_schema()]
-        self.table = collect(table.sort(order), 0)
+        self.table = collect(table.sort(order, multithreaded=sample.height > 1), 0)
         self._columns = {term: floats(self.table, term.column) for term in self.terms}
         #: Each segment's number of rows in the table, and its first.
         self.sizes = np.bincount(self.table["segment"].to_numpy(), minlength=sample.height)
@@ -128,7 +128,9 @@ class Tables:
         for start in range(0, len(values), size):
             table = self._added(addition, np.arange(start, min(start + size, len(values))))
             found = measure(table.lazy(), self.sample, self.selection)
-            values[found["copy"].to_numpy()] = found.drop("copy").to_numpy()
+            values[found["copy"].to_numpy()] = np.column_stack(
+                [each.to_numpy() for each in found][1:]
+            )
         return values
 
     def _added(self, addition: Addition, which: Array) -> pl.DataFrame:
@@ -158,7 +160,7 @@ class Tables:
         for name, values in self.of_curve.items():
             moved = addition.values[name][which] if name in addition.values else 0
             columns[name] = values[segments] + moved
-        table = pl.DataFrame(columns, nan_to_null=True)
+        sums = [pl.Series(name, values, nan_to_null=True) for name, values in columns.items()]
         labels = [self.table[n].gather(rows) for n in ("label", "rank") if n in self.table.columns]
         keys = [self.sample.segments[key].gather(segments) for key in self.selection.keys_read]
-        return table.hstack([*labels, *keys])
+        return pl.DataFrame([*sums, *labels, *keys])

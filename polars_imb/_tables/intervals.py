@@ -111,7 +111,9 @@ def call_and_method(
 
 
 def finished(call: Call, table: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
-    shown = table.lazy().select(*call.keys, "metric", *columns, *["ignored"] * call.shows_ignored)
+    shown = table.lazy().select_seq(
+        *call.keys, "metric", *columns, *["ignored"] * call.shows_ignored
+    )
     return collect(finish(call, shown), 0)
 
 
