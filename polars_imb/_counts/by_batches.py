@@ -167,7 +167,7 @@ def _batch_rows(call: Call, anchors: Sequence[Anchors]) -> int:
     """Every batch is searched for all the anchors, which pays only if it is much the longer."""
     most = max(len(each.scores) for each in anchors)
     if (height := call.source.height) is None:
-        return max(3 * most // 2, min(6 * most, 3 * BATCH_ROWS) // len(call.models))
+        return max(3 * most // 2, min(6 * most, 5 * BATCH_ROWS // 2) // len(call.models))
     # Rows that are in memory anyway can afford long batches, as long as the cores get equally many.
     threads = pl.thread_pool_size()
     rounds = max(height // max(most, min(16 * most, 2**22), BATCH_ROWS) // threads, 1)
