@@ -34,7 +34,9 @@ def count_groups(job: Job) -> pl.LazyFrame | pl.DataFrame:
 
     def grouped(columns: pl.LazyFrame, keys: Keys, names: Sequence[str]) -> pl.LazyFrame:
         by = [*keys, *(name for name in job.dimensions if name in names)]
-        others = (merged(pl.col(n), m) for n, m in job.merges.items() if n in {*names} - {"count"})
+        others = (
+            merged(pl.col(n), m) for n, m in job.merges.items() if n in names and n != "count"
+        )
         count = group_sum(pl.col("count"), height and height * len(models))
         return columns.group_by(by).agg(count, *others)
 

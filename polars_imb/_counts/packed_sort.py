@@ -28,7 +28,7 @@ def places(values: Array, wanted: Array) -> tuple[Array, Array, Array]:
     """How many sorted values lie below each of `wanted`; which of those occur; and their ends."""
 
     def search(sought: Array, side: Literal["left", "right"]) -> Array:
-        if len(sought) < 10_000 or not len(values):
+        if len(sought) < 10_000:
             return values.searchsorted(sought, side)
         # Polars is the faster for many. Its indices may be UInt64, which NumPy would add as floats.
         return pl.Series(values).search_sorted(pl.Series(sought), side).cast(pl.UInt32).to_numpy()

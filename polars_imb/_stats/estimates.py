@@ -170,8 +170,9 @@ def _by_wilson(sample: Sample, selection: Selection, z: Array) -> Array:
     # With a row for each proportion, one formula bounds them all.
     rows = collect(table.explode("trials").unnest("trials"), 0)
     segments = rows["segment"].to_numpy()[:: z.shape[1]]
+    weights = [name for name in rows.columns if name not in ("segment", "value", "hits", "misses")]
     rows = rows.hstack([pl.Series("z", z[segments].ravel())])
-    found = collect(rows.lazy().select_seq("value", *_bounds(*rows.columns[4:-1])), 0)
+    found = collect(rows.lazy().select_seq("value", *_bounds(*weights)), 0)
     values = np.full((3, *z.shape), np.nan)
     values[:, segments] = found.to_numpy().T.reshape(3, -1, z.shape[1])
     return values
