@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from hypothesis import HealthCheck, settings
 
-from polars_imb._counts import batches, by_array, by_bits, by_sorting
+from polars_imb._counts import batches, by_array, by_bits, by_groups, by_sorting, few_rows
 
 settings.register_profile(
     "quick",
@@ -54,8 +54,9 @@ def run(request):
     return Runner(request.param)
 
 
-#: For each fast way of counting: its function, and the limits that keep small frames from it.
+#: For each way of counting: its function, and the limits that keep small frames from it.
 WAYS = {
+    "groups": (by_groups, "count_groups", {}),
     "bits": (by_bits, "count_bits", {"MIN_ROWS": 0}),
     "array": (by_array, "count_in_array", {"MIN_ROWS": 1, "MIN_CELLS": 1}),
     "numpy sort": (by_sorting, "_sorted_by_numpy", {"MIN_NUMPY_ROWS": 1}),
@@ -65,7 +66,7 @@ WAYS = {
 
 @pytest.fixture
 def way(request, monkeypatch):
-    """Forces a fast way of counting on small frames, and fails the test if it never ran."""
+    """Forces a way of counting on small frames, and fails the test if it never ran."""
     if request.param is None:
         yield
         return
@@ -76,6 +77,7 @@ def way(request, monkeypatch):
         results.append(function(*args, **kwargs))
         return results[-1]
 
+    monkeypatch.setattr(few_rows, "FEW_ROWS", 0)
     for attribute, value in {name: noting, **limits}.items():
         monkeypatch.setattr(module, attribute, value)
     yield

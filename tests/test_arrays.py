@@ -20,7 +20,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import check_estimator
 
 from polars_imb import arrays
-from polars_imb._counts.by_array import FEW_ROWS
+from polars_imb._counts.few_rows import FEW_ROWS
 from tests.reference import approx
 
 RATES = ["sensitivity_specificity_support", "sensitivity_score", "specificity_score"]

@@ -25,7 +25,7 @@ AVERAGES = ["macro", "weighted", "micro"]
 ORDER = {"order": range(4)}
 MODES = [{}, {"positive": 1, **ORDER}, *({"average": average, **ORDER} for average in AVERAGES)]
 each_mode = pytest.mark.parametrize("mode", MODES, ids=["plain", "positive", *AVERAGES])
-each_way = pytest.mark.parametrize("way", [None, "bits", "array"], indirect=True)
+each_way = pytest.mark.parametrize("way", [None, "groups", "bits", "array"], indirect=True)
 
 
 @st.composite

@@ -162,7 +162,9 @@ class Call:
 
     def on(self, source: Source) -> "Call":
         """The same call, on other rows with the same columns."""
-        return replace(self, source=source)
+        call = object.__new__(Call)  # unlike `replace`, this keeps the cached properties
+        vars(call).update(vars(self), source=source)
+        return call
 
     def emptied(self) -> "Call":
         """The same call on no rows, which is quick to run and can be sent to a worker."""

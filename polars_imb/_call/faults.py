@@ -28,12 +28,8 @@ def first_message(faults: Sequence[Fault]) -> pl.Expr:
     )
 
 
-def _any_found(faults: Sequence[Fault]) -> pl.Expr:
-    return reduce(operator.or_, (fault.found for fault in faults))
-
-
 def first_of(faults: Sequence[Fault]) -> Fault:
-    return Fault(_any_found(faults), first_message(faults))
+    return Fault(reduce(operator.or_, (fault.found for fault in faults)), first_message(faults))
 
 
 def passes(faults: Sequence[Fault]) -> pl.Expr:
@@ -47,7 +43,8 @@ def guarded(value: pl.Expr, faults: Sequence[Fault]) -> pl.Expr:
 
 def raise_first(table: pl.DataFrame, faults: Sequence[Fault]) -> None:
     """Run the checks now, so that eager calls raise a plain ValueError."""
-    if faults and collect(table.lazy().select_seq(_any_found(faults)), 0).item():
+    each = [fault.found.alias(str(place)) for place, fault in enumerate(faults)]
+    if each and any(collect(table.lazy().select_seq(each), 0).row(0)):
         message = table.select(first_message(faults)).item()
         if message is not None:
             raise ValueError(message)

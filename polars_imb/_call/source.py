@@ -32,8 +32,9 @@ class Source:
     height: int | None
     #: Whether counting and checking wait until the result is collected.
     is_lazy: bool = False
-    #: Set if they have the rows. `plan` then only tells the schema, and they take the `steps`.
+    #: Set if they have the rows. `plan` then only tells the schema.
     workers: Workers | None = None
+    #: What `plan` does to the user's frame, so that the same can be done to other rows.
     steps: tuple[Step, ...] = ()
 
     @classmethod
@@ -50,8 +51,11 @@ class Source:
         return cls(rows.lazy(), rows.height)
 
     def then(self, step: Step) -> "Source":
-        steps = (*self.steps, step) if self.workers else ()
-        return Source(step(self.plan), self.height, self.is_lazy, self.workers, steps)
+        return Source(step(self.plan), self.height, self.is_lazy, self.workers, (*self.steps, step))
+
+    def with_rows(self, frame: pl.DataFrame) -> "Source":
+        """The same steps, on another frame with the same columns."""
+        return reduce(Source.then, self.steps, Source.holding(frame))
 
     def on_share(self, work: Callable[[pl.LazyFrame], Part]) -> Callable[[pl.LazyFrame], Part]:
         """`work` after the steps, to send to a worker."""

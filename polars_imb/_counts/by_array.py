@@ -1,46 +1,21 @@
-"""Fast ways to count a DataFrame of numbers: in an array, with `numpy.bincount`.
+"""A fast way to count a large DataFrame of integers: in an array, with `numpy.bincount`.
 
-Polars' group-by slows down once its groups outgrow the processor's cache. And on few rows, it
-spends most of its time waking its threads. In both cases an array is two to three times as fast.
+Polars' group-by slows down once its groups outgrow the processor's cache. An array is then two to
+three times as fast.
 """
 
 import math
 
 import polars as pl
 
-from polars_imb._call.columns import is_text
 from polars_imb._counts.by_groups import Job
-from polars_imb._counts.classes import rest_of_class
-from polars_imb._formulas.sums import COUNT
-from polars_imb._polars import WIDE_INTEGERS, collect
+from polars_imb._polars import collect
 
-FEW_ROWS = 4096
 MIN_ROWS = 2**20
 MIN_CELLS = 4096
 _FIRST_ROWS = 20_000  # enough to show whether there are that many cells
 _MAX_SLOTS = 2**22
 _DTYPES = (pl.Boolean, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32)
-_TN = rest_of_class(pl.col, [COUNT], [], has_float_counts=False)
-
-
-def classes_in_array(rows: pl.DataFrame, dtype: pl.DataType) -> pl.LazyFrame | None:
-    """Each class's `label` and quadrants, in order; or None if a group-by would do better.
-
-    `dtype` holds the labels of both `y_true` and `y_pred`.
-    """
-    is_for_numpy = not (is_text(dtype) or dtype in WIDE_INTEGERS)
-    if rows.height >= FEW_ROWS or "weight" in rows.columns or not is_for_numpy:
-        return None
-
-    import numpy as np
-
-    both = np.stack([labels.cast(dtype).to_numpy() for labels in rows])
-    classes, codes = np.unique(both, return_inverse=True)
-    truth, prediction = codes.reshape(both.shape)
-    is_hit = truth == prediction
-    quadrants = {"tp": truth[is_hit], "fp": prediction[~is_hit], "fn": truth[~is_hit]}
-    counts = (pl.Series(q, np.bincount(c, minlength=len(classes))) for q, c in quadrants.items())
-    return pl.DataFrame([pl.Series("label", classes), *counts]).lazy().select_seq(pl.all(), **_TN)
 
 
 def count_in_array(job: Job) -> pl.LazyFrame | None:

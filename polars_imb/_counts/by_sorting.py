@@ -16,9 +16,9 @@ import polars.selectors as cs
 
 from polars_imb._call.call import Call
 from polars_imb._call.faults import only
-from polars_imb._call.mismatches import frame_mismatches
 from polars_imb._call.model import Model, threshold_dtype
 from polars_imb._call.segments import Keys, in_order, per_segment
+from polars_imb._counts.checks import with_checked_rows
 from polars_imb._counts.counts import Counts
 from polars_imb._counts.curve import extremes, row_parts, running, with_remainders
 from polars_imb._counts.tally import Tally
@@ -116,12 +116,7 @@ def point_list(model: Model) -> pl.Expr:
 def count_sorted(call: Call, terms: Sequence[Term], pick: Pick | None = None) -> Counts:
     """Counts with a point at every distinct score, or at least at those of `pick`."""
     call.source.require_local("an exact answer here needs every score", "pass thresholds=[...]")
-    faults = []
-    for model in call.models:
-        faults += model.faults(model.counted)
-        if model.can_mismatch:
-            faults += frame_mismatches(model.labelling, model.counted, pl.len())
-    call, sums = call.on(call.source.checked(call.source.plan, faults)), running(terms)
+    call, sums = with_checked_rows(call), running(terms)
     points = call.stacked(
         lambda number, keys: with_remainders(
             _sorted_points(call, call.models[number], keys, sums, pick), keys, sums

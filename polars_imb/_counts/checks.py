@@ -31,6 +31,20 @@ def counted_cells(model: Model) -> pl.Expr | None:
     return pl.all_horizontal(conditions) if conditions else None
 
 
+@lru_cache(maxsize=256)  # building the checks takes longer than running them on a small frame
+def _row_checks(model: Model) -> list[Fault]:
+    faults = model.faults(model.counted)
+    if model.can_mismatch:
+        faults += frame_mismatches(model.labelling, model.counted, pl.len())
+    return faults
+
+
+def with_checked_rows(call: Call) -> Call:
+    """For a way of counting that makes no cells first: the call on held rows that have no fault."""
+    faults = [fault for model in call.models for fault in _row_checks(model)]
+    return call.on(call.source.checked(call.source.plan, faults))
+
+
 def as_in_cells(model: Model, group: int, *, is_named: bool) -> Model:
     """A model that reads the cells' columns of its group. Unless named, it stands for them all."""
     inputs = {}

@@ -27,6 +27,9 @@ class Counts:
     #: `threshold` is null at a point whose lowest score is not known. Unless the thresholds were
     #: given, a step between two points is one tie, or rows of one class.
     points: pl.LazyFrame | None = None
+    #: In place of cells, if few rows were counted straight into them: the quadrants of the positive
+    #: class, or those of each class with its `label`.
+    quadrants: pl.LazyFrame | None = None
 
     @property
     def curve(self) -> pl.LazyFrame:

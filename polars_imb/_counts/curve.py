@@ -1,6 +1,7 @@
 """The points of a curve: the running sums that a way of counting gives, and what follows."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 import polars as pl
 
@@ -45,9 +46,12 @@ def previous(column: str, keys: Keys) -> pl.Expr:
 
 def with_previous(points: pl.LazyFrame, keys: Keys) -> pl.LazyFrame:
     """Add the other columns that `Points` reads."""
-    return points.with_columns_seq(
-        previous_tp=previous("tp", keys), previous_fp=previous("fp", keys)
-    )
+    return points.with_columns_seq(_previous_counts(tuple(keys)))
+
+
+@lru_cache(maxsize=256)  # building these takes longer than running them on a short curve
+def _previous_counts(keys: Keys) -> list[pl.Expr]:
+    return [previous(name, keys).alias(f"previous_{name}") for name in ("tp", "fp")]
 
 
 def with_remainders(points: pl.LazyFrame, keys: Keys, sums: Sequence[Sum]) -> pl.LazyFrame:

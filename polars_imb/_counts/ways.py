@@ -8,6 +8,7 @@ import polars as pl
 from polars_imb._call.call import Call
 from polars_imb._call.model import Model
 from polars_imb._call.segments import OVERALL, within
+from polars_imb._counts import few_rows
 from polars_imb._counts.bins import Grid, bin_of_equal_count, edges_of_equal_count, to_thresholds
 from polars_imb._counts.by_batches import with_curve
 from polars_imb._counts.by_sorting import count_sorted
@@ -43,6 +44,8 @@ def count(call: Call, metrics: Iterable[Metric] | None = None) -> Counts:
     if any(map(_holds_rows, metrics)):
         call.source.require_local("this metric needs every score", "compute it on one machine")
         call = call.on(call.source.held())
+    if counts := few_rows.count_few(call, metrics):
+        return counts
     edges = {edge for m in metrics if isinstance(m.bins, tuple) for edge in m.bins}
     tally = Tally(call, sums_of(terms_of(metrics)), grid=Grid.of_edges(edges) if edges else None)
     if of_curve := [metric for metric in metrics if metric.kind == "curve"]:

@@ -1,7 +1,7 @@
 """One value from a row per class: an average of a per-class metric, or a whole-table one."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import polars as pl
 
@@ -16,6 +16,10 @@ from polars_imb._formulas.parameters import Conventions
 from polars_imb._formulas.sums import COUNT, SUBSETS, TERMS
 from polars_imb._formulas.views import Quadrants
 from polars_imb._polars import INT128, Getter, col
+
+#: What a class weighs in an average. As a column, it is computed once for all the metrics.
+_SUPPORT = "support:"
+SUPPORT = one_class.positives(Quadrants(pl.col)).cast(pl.Float64).alias(_SUPPORT)
 
 
 @dataclass(frozen=True)
@@ -50,13 +54,12 @@ class Averager:
             return values.cast(INT128).sum().cast(pl.Int64)  # fails rather than wraps
         return values.sum()
 
-    def mean(self, values: pl.Expr, conventions: Conventions) -> pl.Expr:
+    def mean(self, values: pl.Expr, support: pl.Expr, conventions: Conventions) -> pl.Expr:
         """The macro or weighted average of per-class values, skipping nulls."""
         picked, counts = self._picked, Quadrants(self.get, conventions)
         values = values if picked is None else pl.when(picked).then(values)
         if self.labelling.task.average == "macro":
             return values.mean()
-        support = one_class.positives(counts).cast(pl.Float64)
         return counts.ratio(values.dot(support), support.dot(values.is_not_null()))
 
     def is_mean(self, metric: Metric) -> bool:
@@ -66,23 +69,38 @@ class Averager:
         if metric.bound_of and metric.per_class and self.labelling.task.average:
             return pl.lit(None, pl.Float64)  # an average of bounds is no bound of the average
         if self.is_mean(metric):
-            return self.mean(metric.value(self.get, is_averaged=True), metric.conventions)
+            support = one_class.positives(Quadrants(self.get)).cast(pl.Float64)
+            return self.mean(metric.value(self.get, is_averaged=True), support, metric.conventions)
         return metric.value(self.pooled if metric.per_class else self.get)
 
 
 def with_class_values(classes: pl.LazyFrame, selection: Selection) -> pl.LazyFrame:
     """Add a column for each per-class metric that is read, as `averaged` expects."""
-    metrics = selection.metrics.items()
-    return classes.with_columns_seq(
-        m.expr.alias(n) for n, m in metrics if m.per_class or n == "count"
-    )
+    steps = _class_values(tuple(selection.metrics.items()), selection.conventions)
+    return reduce(pl.LazyFrame.with_columns_seq, steps, classes)
+
+
+@lru_cache(maxsize=256)  # building the expressions takes longer than running them on few classes
+def _class_values(
+    metrics: tuple[tuple[str, Metric], ...], conventions: Conventions
+) -> list[list[pl.Expr]]:
+    """The proportions come first, so that a formula such as `iba` need not compute them again."""
+    wanted = {name: m for name, m in metrics if m.per_class or name == "count"}
+    first = {name: m for name, m in wanted.items() if m.proportion and name == m.name}
+
+    def value(metric: Metric) -> pl.Expr:
+        can_read = metric.kind == "class" and metric.conventions == conventions
+        return metric.value(pl.col, known=first) if can_read else metric.expr
+
+    others = [value(metric).alias(name) for name, metric in wanted.items() if name not in first]
+    return [step for step in ([m.expr.alias(name) for name, m in first.items()], others) if step]
 
 
 @lru_cache(maxsize=1024)  # building an expression takes longer than running it on few classes
 def aggregation(averager: Averager, metric: Metric, name: str) -> pl.Expr:
-    """The metric of all classes. A mean reads each class's `in_average` from the column `name`."""
+    """The metric of all classes. A mean reads `SUPPORT`, and `in_average` as the column `name`."""
     if averager.is_mean(metric) and not metric.bound_of:
-        return averager.mean(col(name), metric.conventions).alias(name)
+        return averager.mean(col(name), pl.col(_SUPPORT), metric.conventions).alias(name)
     return averager(metric).alias(name)
 
 
@@ -105,8 +123,8 @@ def averaged(
 ) -> pl.LazyFrame:
     """The keys and the selected metrics of each segment, from `with_class_values`."""
     metrics = selection.metrics.items()
-    if own := [m.in_average.alias(name) for name, m in metrics if m.in_average is not None]:
-        classes = classes.with_columns_seq(own)
+    own = (m.in_average.alias(name) for name, m in metrics if m.in_average is not None)
+    classes = classes.with_columns_seq(SUPPORT, *own)
     if not selection.custom:
         values = (aggregation(averager, metric, name) for name, metric in metrics)
         return per_segment(classes, keys, *values)
@@ -129,7 +147,10 @@ def averaged(
         classes,
         keys,
         *(aggregation(averager, metric, name) for name, metric in direct.metrics.items()),
-        *(averager.mean(pl.col(c), selection.conventions).alias(c) for c in staged.values()),
+        *(
+            averager.mean(pl.col(c), pl.col(_SUPPORT), selection.conventions).alias(c)
+            for c in staged.values()
+        ),
     )
     return direct.with_keys_read(result).select(
         *keys,

@@ -33,9 +33,9 @@ def evaluate(counts: Counts) -> pl.LazyFrame:
 def one_class(counts: Counts, metrics: Mapping[str, Metric]) -> pl.LazyFrame:
     """What `Selection.per_row` reads: terms, and the metrics that aggregate a curve or bins."""
     keys = counts.call.keys
-    terms = terms_of(metric for metric in metrics.values() if not metric.bins)
-    ignored = [_IGNORED] * counts.call.shows_ignored
-    table = term_sums(counts.cells, keys, terms, *ignored)
+    if (table := counts.quadrants) is None:
+        terms = terms_of(metric for metric in metrics.values() if not metric.bins)
+        table = term_sums(counts.cells, keys, terms, *[_IGNORED] * counts.call.shows_ignored)
     if of_curve := curve_metrics(metrics):
         table = _beside(table, over_curve(counts.curve, keys, of_curve), keys)
     for bins in dict.fromkeys(metric.bins for metric in metrics.values() if metric.bins):
@@ -71,6 +71,8 @@ def in_bins_between(cells: pl.LazyFrame, edges: tuple[float, ...]) -> pl.LazyFra
 
 def all_classes(counts: Counts) -> pl.LazyFrame:
     """A row for each class of each segment, with the terms that the call's metrics read."""
+    if counts.quadrants is not None:
+        return counts.quadrants
     call, terms = counts.call, counts.call.selection.terms
     is_float = call.model.has_float_counts
     classes = class_table(counts.cells, call.keys, call.labelling, terms, has_float_counts=is_float)

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
@@ -117,9 +117,16 @@ class Metric:
         checked = ((name, self.declared[name][0].rule(name, v)) for name, v in parameters.items())
         return replace(self, conventions=conventions, own_parameters=tuple(checked))
 
-    def value(self, get: Getter, *, is_binary: bool = False, is_averaged: bool = False) -> pl.Expr:
+    def value(
+        self,
+        get: Getter,
+        *,
+        is_binary: bool = False,
+        is_averaged: bool = False,
+        known: Collection[str] = (),
+    ) -> pl.Expr:
         """The formula, over the columns or fields that `get` reads."""
-        view: Any = Quadrants(get, self.conventions, is_averaged)
+        view: Any = Quadrants(get, self.conventions, is_averaged, known)
         if self.kind in ("table", "ordered"):
             view = Classes(view, is_binary)
         elif self.kind == "curve":

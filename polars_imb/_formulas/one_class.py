@@ -84,7 +84,8 @@ flag_rate = proportion(
 def fbeta(c: Quadrants, *, beta: Annotated[float, BETA] = 1) -> pl.Expr:
     weight = float(beta) ** 2
     hits = (1 + weight) * c.tp
-    return c.ratio(hits, hits + (c.fp + (c.fn if weight == 1 else weight * c.fn)), missed=c.fn)
+    whole = hits + (c.fp + (c.fn if weight == 1 else weight * c.fn))
+    return c.ratio(hits, whole, missed=None if weight else c.fn)  # else `whole` holds the misses
 
 
 @register("class", **_RATE, with_false_positive=-1, also_called=("f1_score",))

@@ -32,6 +32,8 @@ def proportion(
         if isinstance(view, Classes):
             whole = view.sum(lambda c: c.count(*hits, *misses))
             return view.each.ratio(view.sum(lambda c: c.count(*hits)), whole)
+        if name in view.known:
+            return view.get(name)
         unmet = None if missed is None else view.count(missed)
         return view.ratio(view.count(*hits), view.count(*hits, *misses), missed=unmet)
 

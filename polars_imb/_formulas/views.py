@@ -1,7 +1,7 @@
 """What a formula is given: one class's quadrants, all the classes, or the points of a curve."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import TypeAlias
@@ -30,6 +30,8 @@ class Quadrants:
     conventions: Conventions = Conventions()  # noqa: RUF009
     #: Whether the values will enter an average over classes.
     is_averaged: bool = False
+    #: The proportions that the table has already, under their names.
+    known: Collection[str] = ()
 
     @property
     def tp(self) -> pl.Expr:

@@ -12,7 +12,7 @@ from polars_imb._call.driver import run
 from polars_imb._call.segments import in_order, within
 from polars_imb._counts.classes import with_empty_cells
 from polars_imb._counts.counts import Counts
-from polars_imb._counts.ways import count
+from polars_imb._counts.tally import Tally
 
 _SHARED_WITH = {"true": ["y_true"], "pred": ["y_pred"], "all": []}
 
@@ -74,7 +74,11 @@ def confusion(
     call = Call.of(locals(), ["y_pred"], role="y_pred", shows=["classes"])
     if normalize is not None and normalize not in _SHARED_WITH:
         raise ValueError(f"normalize must be 'true', 'pred', 'all' or None; got {normalize!r}")
-    return run(frame, call, count, partial(_cells_in_order, normalize=normalize))
+    return run(frame, call, _count_cells, partial(_cells_in_order, normalize=normalize))
+
+
+def _count_cells(call: Call) -> Counts:
+    return Tally(call).counts()
 
 
 def _cells_in_order(counts: Counts, *, normalize: str | None) -> pl.LazyFrame:

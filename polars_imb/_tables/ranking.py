@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import polars as pl
 
 from polars_imb._call.call import Call
 from polars_imb._call.columns import Column, Columns, Frame, Label
 from polars_imb._call.driver import run
+from polars_imb._call.remembered import remembered
 from polars_imb._call.selection import Metrics, Selection
 from polars_imb._counts.ways import count, is_native
 from polars_imb._evaluation.multiclass import count_classes, judged_alike, over_classes
@@ -79,7 +80,16 @@ def ranking(
     │ 2         ┆ 2         ┆ 0.75    ┆ 0.833333          │
     └───────────┴───────────┴─────────┴───────────────────┘
     """
-    arguments, is_mapping = {**locals(), "average": None}, isinstance(y_score, Mapping)
+    call = remembered(_call, locals())
+    if "multiclass" not in call.task.kinds:
+        return run(frame, call, count, evaluate, is_native=is_native(call))
+    together = partial(over_classes, average=average)
+    return run(frame, judged_alike(call, average), count_classes, together)
+
+
+def _call(arguments: Mapping[str, Any]) -> Call:
+    metrics, average = arguments["metrics"], arguments["average"]
+    is_mapping = isinstance(arguments["y_score"], Mapping)
     if average not in (None, "macro", "weighted"):
         raise ValueError(f"average must be 'macro' or 'weighted'; got {average!r}")
     if average and not is_mapping:
@@ -92,12 +102,9 @@ def ranking(
         is_together = average or (is_mapping and "multiclass" in empty.with_metrics(given).kinds)
         sizes = ["count"] if is_together else ["positives", "negatives"]
         return empty.with_metrics(sizes).with_metrics(
-            given, fixed=sizes + ["ignored"] * ignore_nulls
+            given, fixed=sizes + ["ignored"] * arguments["ignore_nulls"]
         )
 
     kinds: list[Kind] = ["multiclass"] if average else []
-    call = Call.of(arguments, ["y_score"], select, role="y_score", kinds=kinds, shows=["ignored"])
-    if "multiclass" not in call.task.kinds:
-        return run(frame, call, count, evaluate, is_native=is_native(call))
-    together = partial(over_classes, average=average)
-    return run(frame, judged_alike(call, average), count_classes, together)
+    each_class = {**arguments, "average": None}  # the classes are averaged once each is judged
+    return Call.of(each_class, ["y_score"], select, role="y_score", kinds=kinds, shows=["ignored"])

@@ -1,14 +1,16 @@
 """The per-class report."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import polars as pl
 
 from polars_imb._call.call import Call
 from polars_imb._call.columns import Column, Columns, Frame, Label
 from polars_imb._call.driver import run
+from polars_imb._call.remembered import remembered
 from polars_imb._call.segments import in_order
 from polars_imb._call.selection import Metrics, Selection
 from polars_imb._counts.counts import Counts
@@ -92,18 +94,24 @@ def report(
     │ avg / total ┆ 0.666667  ┆ 0.666667 ┆ 0.378125 ┆ 6       │
     └─────────────┴───────────┴──────────┴──────────┴─────────┘
     """
-    arguments = {**locals(), "average": "weighted"}
+    call = remembered(_call, locals())
+    return run(frame, call, count, partial(_by_class, has_total=total))
 
+
+def _call(arguments: Mapping[str, Any]) -> Call:
     def select(empty: Selection) -> Selection:
         selection = empty.allowing(CLASS_KINDS).with_metrics(
-            metrics, DEFAULT_METRICS, fixed=("label", "support")
+            arguments["metrics"], DEFAULT_METRICS, fixed=("label", "support")
         )
         return selection.with_entry("support", "support", "metrics")
 
-    call = Call.of(
-        arguments, ["y_pred"], select, role="y_pred", shows=["classes"] if labels is None else []
+    return Call.of(
+        {**arguments, "average": "weighted"},
+        ["y_pred"],
+        select,
+        role="y_pred",
+        shows=["classes"] if arguments["labels"] is None else [],
     )
-    return run(frame, call, count, partial(_by_class, has_total=total))
 
 
 def _by_class(counts: Counts, *, has_total: bool) -> pl.LazyFrame:
@@ -116,9 +124,10 @@ def _by_class(counts: Counts, *, has_total: bool) -> pl.LazyFrame:
     classes = with_class_values(in_order(classes, keys, *call.label_order()), selection)
     if not has_total:
         return selection.derive(classes, keys, label)
-    classes = classes.cache() if call.source.is_lazy else collect(classes, counts.height).lazy()
+    held = None if call.source.is_lazy else collect(classes, counts.height)
+    classes = classes.cache() if held is None else held.lazy()
     totals = averaged(classes, replace(averager, has_null_class=False), selection, keys)
-    if not (keys or call.task.labels):
+    if not (keys or call.task.labels) and (held is None or held.is_empty()):
         totals = totals.filter(pl.col("support") > 0)  # an empty frame has no rows to average
     text = call.by_label(lambda own, label: own.truth.cast(own.dtype).at(label).text)
     parts = [

@@ -1,10 +1,12 @@
 """One row of metrics per segment."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from polars_imb._call.call import Call
 from polars_imb._call.columns import Column, Columns, Frame, Label
 from polars_imb._call.driver import run
+from polars_imb._call.remembered import remembered
 from polars_imb._call.selection import Metrics, Selection
 from polars_imb._call.task import Average
 from polars_imb._call.thresholds import ThresholdLike
@@ -109,15 +111,19 @@ def summary(
     │ b    ┆ 3     ┆ null   ┆ 0.666667    ┆ 1    │
     └──────┴───────┴────────┴─────────────┴──────┘
     """
-    arguments, default = locals(), [*([] if average else ["positives"]), *DEFAULT_METRICS]
+    call = remembered(_call, locals())
+    return run(frame, call, count, evaluate, is_native=is_native(call))
+
+
+def _call(arguments: Mapping[str, Any]) -> Call:
+    average = arguments["average"]
+    default = [*([] if average else ["positives"]), *DEFAULT_METRICS]
+    fixed = ["count", *["ignored"] * arguments["ignore_nulls"]]
 
     def select(empty: Selection) -> Selection:
         sized = empty.allowing(LABEL_KINDS + SCORE_KINDS).with_metrics("count")
-        selection = sized.with_metrics(
-            metrics, default, fixed=["count", *["ignored"] * ignore_nulls]
-        )
+        selection = sized.with_metrics(arguments["metrics"], default, fixed=fixed)
         selection.refuse_averaged_bounds(average)
         return selection
 
-    call = Call.of(arguments, ["y_pred"], select, shows=["ignored"])
-    return run(frame, call, count, evaluate, is_native=is_native(call))
+    return Call.of(arguments, ["y_pred"], select, shows=["ignored"])

@@ -12,10 +12,10 @@ from polars_imb._call.call import Call
 from polars_imb._call.columns import is_text
 from polars_imb._call.segments import in_order
 from polars_imb._call.task import Average
-from polars_imb._counts import by_array
+from polars_imb._counts import few_rows
 from polars_imb._counts.classes import class_table
 from polars_imb._counts.tally import Tally
-from polars_imb._evaluation.averages import Averager, aggregation
+from polars_imb._evaluation.averages import SUPPORT, Averager, aggregation
 from polars_imb._formulas.metric import METRICS, Metric, sums_of
 from polars_imb._formulas.parameters import Conventions
 from polars_imb._polars import collect
@@ -52,7 +52,7 @@ def _steps(
     metrics = {name: METRICS[name].given(conventions) for name in names}
     values = [metric.value(pl.col, is_averaged=True).alias(n) for n, metric in metrics.items()]
     checked = averager.pooled if average == "micro" else pl.col
-    return values, [
+    return [SUPPORT, *values], [
         *(aggregation(averager, m, n).alias(f"average:{n}") for n, m in metrics.items() if average),
         *(METRICS[name].value(checked).has_nulls().alias(f"0/0:{name}") for name in warn_for),
     ]
@@ -77,10 +77,9 @@ class ClassCounts:
             raise ValueError("y_true and y_pred must be numbers, to have an absolute error")
         self._rows, self._terms = rows, ordered.terms if ordered else ()
         self._tally = _tally(self._schema, ordered)
-        classes = (
-            None if ordered else by_array.classes_in_array(rows, self._tally.call.labelling.dtype)
-        )
-        if classes is None:
+        if sample_weight is None and not ordered and rows.height < few_rows.FEW_ROWS:
+            classes = few_rows.few_classes(rows, self._tally.call.labelling.dtype)
+        else:
             classes = in_order(self._class_table(self._cells), [], "label")
         self.table = collect(classes, 0)
         self.present: list[Any] = sorted(self.table["label"].to_list())

@@ -13,6 +13,8 @@ from polars_imb._call.columns import is_number, is_text
 #: A list, or a NumPy, pandas, Arrow or Polars array.
 ArrayLike: TypeAlias = Any
 
+_MANY_STRINGS = 4096
+
 
 def _decoded(values: NDArray[np.str_], as_enum: bool) -> pl.Series:
     """Decode each distinct string once: NumPy's are slow to read one by one."""
@@ -43,7 +45,9 @@ def _to_series(values: ArrayLike, name: str, as_enum: bool = False) -> pl.Series
                 "so give one label per row"
             )
         values = values.ravel()
-    if isinstance(values, np.ndarray) and values.dtype.kind == "U" and len(values) > 1000:
+    if isinstance(values, np.ndarray) and values.dtype.kind == "U":
+        if len(values) < _MANY_STRINGS:
+            return pl.Series(name, values.tolist(), pl.String)
         return _decoded(values, as_enum).alias(name)
     if isinstance(values, np.ndarray) and values.dtype == object:
         values = values.tolist()

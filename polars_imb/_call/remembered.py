@@ -1,0 +1,41 @@
+"""On few rows, making a Call takes longer than counting. So a repeated one is made only once."""
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import polars as pl
+
+from polars_imb._call.call import Call
+from polars_imb._call.columns import listed
+
+#: Makes a Call from a function's arguments by name, and from nothing else.
+Build: TypeAlias = Callable[[Mapping[str, Any]], Call]
+
+
+def remembered(build: Build, arguments: Mapping[str, Any]) -> Call:
+    """`build(arguments)`. For a DataFrame and plain values, the rows join a Call made before."""
+    frame = arguments["frame"]
+    others = {name: value for name, value in arguments.items() if name != "frame"}
+    if not isinstance(frame, pl.DataFrame) or not all(map(_is_plain, others.values())):
+        return build(arguments)
+    others = {name: tuple(v) if isinstance(v, list) else v for name, v in others.items()}
+    words = {word for value in others.values() for word in listed(value)}
+    schema = tuple((name, frame[name].dtype) for name in frame.columns if name in words)
+    try:
+        call = _on_no_rows(build, schema, **others)
+    except pl.exceptions.ColumnNotFoundError:
+        return build(arguments)  # fails too, with a message that lists all the frame's columns
+    return call.on(call.source.with_rows(frame))
+
+
+def _is_plain(value: object) -> bool:
+    """Whether equal values of its type mean the same. `[1]` and `[True]` are equal, but do not."""
+    if isinstance(value, list | tuple):
+        return all(type(each) is str for each in value)
+    return value is None or type(value) in (str, bool, int, float)
+
+
+@lru_cache(maxsize=256, typed=True)
+def _on_no_rows(build: Build, schema: tuple[tuple[str, pl.DataType], ...], **others: Any) -> Call:
+    return build({"frame": pl.DataFrame(schema=dict(schema)), **others})
