@@ -142,10 +142,10 @@ class Anchors:
         return _sums_from(starts, rows.height, columns)
 
     def of_each_row(self, rows: pl.DataFrame, of_slot: Array) -> Array:
-        """For each row, the value that its slot has."""
+        """For each row, the integer that its slot has."""
         sort = _sort(rows, self.segments)
         sizes = _sums_from(self._starts(rows, sort), rows.height, {})["count"]
-        values = np.empty(rows.height, of_slot.dtype)
+        values = sort.prefixes  # which have served, and fresh memory is slow to get
         values[sort.order] = of_slot.repeat(sizes)
         return values
 

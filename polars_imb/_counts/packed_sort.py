@@ -65,9 +65,10 @@ class PackedSort:
         self.packing = Packing((segment_count - 1).bit_length(), len(scores).bit_length())
         packed = self.packing.prefixes(scores, segments)
         packed <<= self.packing.position_bits
-        packed |= np.arange(len(scores))
+        positions = np.arange(len(scores), dtype=np.int64)
+        packed |= positions
         packed.sort()
-        self.order = packed & ((1 << self.packing.position_bits) - 1)
+        self.order = np.bitwise_and(packed, (1 << self.packing.position_bits) - 1, out=positions)
         packed >>= self.packing.position_bits
         self.prefixes = packed
 

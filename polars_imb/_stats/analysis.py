@@ -10,7 +10,7 @@ from polars_imb._call.selection import Selection
 from polars_imb._counts.packed_sort import Array
 from polars_imb._formulas.metric import SCORE_KINDS
 from polars_imb._polars import STREAMING_ROWS
-from polars_imb._stats.arrays import highest, lowest, on_all_cores
+from polars_imb._stats.arrays import ends, highest, lowest, on_all_cores
 from polars_imb._stats.clusters import Clusters
 from polars_imb._stats.influence import Influence
 from polars_imb._stats.noise import Noise
@@ -40,14 +40,14 @@ class _TrueClasses:
         self._weight = (
             squares(units) / floats(units, "count") if sample.has_sampling_weights else None
         )
-        self.count = self._sum(None if is_one_row_each else floats(units, "count"))
+        self.count, squared = influence.class_sizes()
         #: The effective number of rows, by Kish's formula, and the weight of the heaviest.
         self.rows, self.heaviest = self.count, np.ones(len(self.count))
         if self._weight is not None:
-            self.rows = self.count / self._sum(self._squares) * self.count
+            self.rows = self.count / squared * self.count
             self.heaviest = highest(self.of_unit, self._weight, len(self.count))
 
-    def _sum(self, values: Array | None) -> Array:
+    def _sum(self, values: Array) -> Array:
         return np.bincount(self.of_unit, values, len(self.segment))
 
     def per_segment(self, values: Array) -> Array:
@@ -123,8 +123,8 @@ def _as_alike_as_seen(
     The unseen row may differ either way round. It adds only the variance by which it goes beyond
     the real rows on that side, as theirs is counted already.
     """
-    influences = classes.of_unit, classes.influences(slopes), len(classes.count)
-    seen = (-lowest(*influences)).clip(0), highest(*influences).clip(0)
+    least, most = ends(classes.of_unit, classes.influences(slopes), len(classes.count))
+    seen = (-least).clip(0), most.clip(0)
     # Influences are measured from the mean difference, so a row may differ by the sum of the two.
     largest = np.maximum(*seen) + abs(gap[classes.segment]) * classes.heaviest / classes.count
     # Real rows tell nothing of a stratum that is heavier than any in which their class was seen.

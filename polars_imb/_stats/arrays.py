@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_imb._counts.packed_sort import Array
+from polars_imb._polars import collect
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -33,6 +34,14 @@ def lowest(groups: Array, values: Array, size: int) -> Array:
     found = np.full(size, np.nan)
     np.fmin.at(found, groups, values)
     return found
+
+
+def ends(groups: Array, values: Array, size: int) -> tuple[Array, Array]:
+    """`lowest` and `highest`. For many values, Polars finds both in the time that one takes."""
+    rows = pl.DataFrame({"group": groups, "value": values}).lazy()
+    each = rows.group_by("group").agg(low=pl.min("value"), high=pl.max("value"))
+    group, low, high = (column.to_numpy() for column in collect(each, len(values)))
+    return lowest(group, low, size), highest(group, high, size)
 
 
 def on_all_cores(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

@@ -132,10 +132,24 @@ class Influence:
         return np.fmin.reduce(changes, axis=1), np.fmax.reduce(changes, axis=1)
 
     @cached_property
+    def _class_of_cell(self) -> Array:
+        """The place of each cell's true class among those of `unseen`."""
+        classes = self._codes // self._width
+        return (
+            classes if self.sample.call.is_one_class else np.unique(classes, return_inverse=True)[1]
+        )
+
+    @cached_property
     def class_of_unit(self) -> Array:
-        """The place of each unit's true class among those of `unseen`."""
-        units = self.sample.units
-        if self.sample.call.is_one_class:
-            classes = units["is_positive"].to_numpy().astype(np.intp)
-            return classes + 2 * units["segment"].to_numpy() if self.sample.height > 1 else classes
-        return np.unique(self._codes // self._width, return_inverse=True)[1][self._cell_of_unit]
+        if not self.sample.call.is_one_class:
+            return self._class_of_cell[self._cell_of_unit]
+        units = self.sample.units  # which may be many rows, whose cells would take long to find
+        classes = units["is_positive"].to_numpy().astype(np.intp)
+        return classes + 2 * units["segment"].to_numpy() if self.sample.height > 1 else classes
+
+    def class_sizes(self) -> tuple[Array, Array]:
+        """Each true class's sum of weights, and of their squares."""
+        classes, size = self._class_of_cell, len(self.unseen.segment)
+        return np.bincount(classes, self._sums[COUNT], size), np.bincount(
+            classes, self._squares, size
+        )

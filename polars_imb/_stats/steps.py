@@ -34,7 +34,7 @@ class Steps:
         self.segment = np.arange(size).repeat(self.lengths)
         steps = (np.arange(slots.sum()) + np.arange(size).repeat(slots))[::-1]
         #: For each row, twice the number of its step, and 1 more if it is positive.
-        self.place = anchors.of_each_row(scores, 2 * steps.astype(np.int32))
+        self.place = anchors.of_each_row(scores, 2 * steps)
         self.place += is_positive.to_numpy()
         is_weighted = sample.call.model.weight is not None or sample.units_are == "steps"
         weights = floats(rows, "count") if is_weighted else None
