@@ -11,8 +11,6 @@ Getter: TypeAlias = Callable[[str], pl.Expr]
 
 #: Below this many rows, starting the streaming engine costs more than it saves.
 STREAMING_ROWS = 100_000
-#: Below this many, so does sharing a group-by out among the cores.
-_PARALLEL_ROWS = 20_000
 
 #: Sums of weights need the first, so that they cannot wrap. NumPy has neither.
 INT128 = pl.Int128()
@@ -101,7 +99,7 @@ def group_sum(values: pl.Expr, height: int | None) -> pl.Expr:
     """A sum, for a group-by of so many rows (None if unknown)."""
     # From 1,000 rows Polars starts its streaming engine for a group-by, which takes five times as
     # long as the counting. It does not if an aggregation cannot stream, and `implode` cannot.
-    is_few = height is not None and height < _PARALLEL_ROWS
+    is_few = height is not None and height < STREAMING_ROWS
     return values.implode().list.sum() if is_few else values.sum()
 
 

@@ -16,11 +16,14 @@ _FIRST_ROWS = 1000  # are tried first, to spare other labels a wasted pass
 def count_bits(
     job: Job,
     labels: Mapping[str, pl.DataType],
-    evidence: Collection[str],
+    whole: Collection[str],
     *,
     others_are_faults: bool,
 ) -> pl.LazyFrame | pl.DataFrame | None:
-    """The cells of 0s and 1s; or None if other labels occur, or in a lazy plan might."""
+    """The cells of 0s and 1s; or None if other labels occur, or in a lazy plan might.
+
+    The extremes among the columns in `whole` are taken over all the rows, which is faster.
+    """
     rows, height = job.source.plan, job.source.height
     if not (others_are_faults if height is None else height >= MIN_ROWS):
         return None
@@ -29,7 +32,7 @@ def count_bits(
     for number, model in enumerate(job.models):
         own = {name: f"{number}:{name}" for name in model}
         columns |= {own[name]: values for name, values in model.items()}
-        cells += _cells(job, number, own, labels, evidence)
+        cells += _cells(job, number, own, labels, whole)
 
     def counted(part: pl.LazyFrame) -> pl.LazyFrame:
         bits = {
@@ -65,15 +68,15 @@ def _cells(
     number: int,
     own: Mapping[str, str],
     labels: Mapping[str, pl.DataType],
-    evidence: Collection[str],
+    whole: Collection[str],
 ) -> list[pl.Expr]:
     """One model's cells, as structs. `own` has its columns among those of all models."""
 
     def cell(values: Sequence[pl.Expr], is_in: pl.Expr, size: pl.Expr) -> pl.Expr:
         fields = {**job.model_key(number), **dict(zip(labels, values, strict=True)), "rows": size}
         for name, merge in job.merges.items():
-            if name in own:  # an extreme that only the checks read need not be split by cell
-                is_whole = name in evidence and merge != "sum"
+            if name in own:
+                is_whole = name in whole and merge != "sum"
                 fields[name] = merged(pl.col(own[name]), merge, None if is_whole else is_in)
         return struct(fields)
 

@@ -25,7 +25,8 @@ class Counts:
     #: Each segment's curve in turn, from nothing flagged to everything. A point has `threshold`,
     #: and the `tp` and `fp` of the rows whose score is at least that, with their other terms.
     #: `threshold` is null at a point whose lowest score is not known. Unless the thresholds were
-    #: given, a step between two points is one tie, or rows of one class.
+    #: given, a step between two points is one tie, or rows of one class. Beside `quadrants`, the
+    #: points have only `tp` and `fp`.
     points: pl.LazyFrame | None = None
     #: In place of cells, if few rows were counted straight into them: the quadrants of the positive
     #: class, or those of each class with its `label`.

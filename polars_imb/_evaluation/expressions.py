@@ -1,6 +1,7 @@
 """Any metric as an aggregation of rows, for `select`, `agg`, `over` and windows."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any, TypedDict
 
 import polars as pl
@@ -68,13 +69,19 @@ def of_scores(
     return _aggregation(metric, parameters, locals(), y_true=y_true, y_score=y_score, weight=weight)
 
 
+@lru_cache(maxsize=256)  # a Metric keeps its expression, which takes longer to build than to run
+def _given(metric: Metric, conventions: Conventions) -> Metric:
+    return metric.given(conventions)
+
+
 def _aggregation(
     metric: Metric,
     parameters: Mapping[str, Any] | None,
     arguments: Mapping[str, Any],
     **columns: Column | None,
 ) -> pl.Expr:
-    metric = metric.given(Conventions.of(arguments), **parameters or {})
+    conventions = Conventions.of(arguments)
+    metric = metric.given(conventions, **parameters) if parameters else _given(metric, conventions)
     task = Task.of(arguments, [metric.kind])
 
     def build(inputs: dict[str, Input]) -> pl.Expr:

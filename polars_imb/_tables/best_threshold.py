@@ -7,6 +7,7 @@ import polars as pl
 
 from polars_imb._call.columns import Column, Columns, Frame, Label
 from polars_imb._call.driver import run
+from polars_imb._call.remembered import remembered
 from polars_imb._call.selection import Metrics
 from polars_imb._counts.bins import to_thresholds
 from polars_imb._counts.ways import count_at_positives, count_at_thresholds
@@ -78,7 +79,7 @@ def best_threshold(
     """
     thresholds = None if thresholds is None else to_thresholds(thresholds)
     arguments = locals()
-    call = sweeping(arguments)
+    call = remembered(sweeping, arguments)
     search = Search.of(call, arguments)
     if thresholds is None and search.is_at_a_positive:
         at_positives = partial(count_at_positives, terms=search.terms)

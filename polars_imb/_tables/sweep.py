@@ -9,6 +9,7 @@ import polars as pl
 from polars_imb._call.call import Call
 from polars_imb._call.columns import Column, Columns, Frame, Label
 from polars_imb._call.driver import run
+from polars_imb._call.remembered import remembered
 from polars_imb._call.selection import Metrics, Selection
 from polars_imb._counts.counts import Counts
 from polars_imb._counts.ways import count_at_thresholds
@@ -95,7 +96,7 @@ def sweep(
     │ 0.1       ┆ 2   ┆ 2   ┆ 0   ┆ 0   ┆ 0.5       ┆ 1.0    │
     └───────────┴─────┴─────┴─────┴─────┴───────────┴────────┘
     """
-    call = sweeping(locals())
+    call = remembered(sweeping, locals())
     at_thresholds = partial(count_at_thresholds, terms=call.selection.terms, thresholds=thresholds)
     return run(frame, call, at_thresholds, swept)
 
