@@ -87,6 +87,15 @@ def test_few_rows_and_many_are_counted_alike(rows, dtypes):
     assert_same(arrays.sensitivity_specificity_support(y, p, warn_for=()), theirs)
 
 
+@pytest.mark.parametrize("rows", [4, FEW_ROWS])
+@pytest.mark.parametrize("dtype", [int, str])
+def test_a_masked_label_is_missing(rows, dtype):
+    labels = (np.arange(rows) % 2).astype(dtype)
+    assert arrays.geometric_mean_score(np.ma.array(labels), labels) == 1
+    with pytest.raises(ValueError, match="y_true has masked values"):
+        arrays.geometric_mean_score(np.ma.array(labels, mask=np.arange(rows) == 1), labels)
+
+
 @pytest.mark.parametrize("average", [None, "binary", "micro", "macro", "weighted", "multiclass"])
 @given(
     case=cases(),

@@ -81,6 +81,10 @@ def test_a_remembered_call_is_not_taken_for_one_that_only_looks_alike():
     metrics.append("f1")
     assert ROWS.imb.summary("y", "p", metrics=metrics).columns == ["count", "recall", "f1"]
 
+    for positive in (7, 7.0):
+        with pytest.raises(ValueError, match=f"positive={positive} occurs nowhere"):
+            ROWS.imb.sweep("y", "s", positive=positive)
+
     assert ROWS.imb.report("y", "p", total=False)["label"].to_list() == [0, 1]
     for dtype, labels in [
         (pl.Decimal(3, 1), [Decimal(0), Decimal(1)]),
@@ -95,6 +99,8 @@ def test_a_remembered_call_is_not_taken_for_one_that_only_looks_alike():
         assert dtype.is_decimal() or found.dtype == dtype
 
 
-def test_a_missing_column_is_reported_with_all_that_the_frame_has():
+def test_errors_tell_of_the_users_own_frame_and_arguments():
     with pytest.raises(pl.exceptions.ColumnNotFoundError, match=r'"y", "p", "s"'):
         ROWS.imb.ranking("y", "score")
+    with pytest.raises(TypeError, match="not list"):
+        ROWS.imb.report(["y"], "p")

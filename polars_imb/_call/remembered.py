@@ -24,13 +24,13 @@ def remembered(build: Build, arguments: Mapping[str, Any]) -> Call:
     schema = tuple((name, frame[name].dtype) for name in frame.columns if name in words)
     try:
         call = _on_no_rows(build, schema, **others)
-    except pl.exceptions.ColumnNotFoundError:
-        return build(arguments)  # fails too, with a message that lists all the frame's columns
+    except (TypeError, ValueError, pl.exceptions.ColumnNotFoundError):
+        return build(arguments)  # so that the error tells of the user's own frame and lists
     return call.on(call.source.with_rows(frame))
 
 
 def _is_plain(value: object) -> bool:
-    """Whether equal values of its type mean the same. `[1]` and `[True]` are equal, but do not."""
+    """Whether it can be a cache's key. A list of numbers cannot, as `[1]` equals `[True]`."""
     if isinstance(value, list | tuple):
         return all(type(each) is str for each in value)
     return value is None or type(value) in (str, bool, int, float)

@@ -44,6 +44,8 @@ class Task:
     shows_thresholds: bool = False
     #: The classes that have a score column each, if `y_score` is a mapping.
     classes_with_scores: tuple[Label, ...] = ()
+    #: Python takes 1, 1.0 and True for equal. This keeps a cache from taking their tasks for equal.
+    label_types: tuple[type, ...] = ()
 
     @classmethod
     def of(
@@ -65,15 +67,17 @@ class Task:
                 )
             if "ordered" in kinds:
                 raise ValueError("metrics of ordered classes judge all classes; drop positive")
+        labels, order = (to_labels(arguments.get(name), name) for name in ("labels", "order"))
         return cls(
             frozenset(kinds),
             positive,
             average,
-            to_labels(arguments.get("labels"), "labels"),
-            to_labels(arguments.get("order"), "order"),
+            labels,
+            order,
             arguments.get("ignore_nulls", False),
             "classes" in shows,
             "thresholds" in shows,
+            label_types=tuple(map(type, (positive, *(labels or ()), *(order or ())))),
         )
 
     @property

@@ -145,7 +145,7 @@ class Anchors:
         """For each row, the integer that its slot has."""
         sort = _sort(rows, self.segments)
         sizes = _sums_from(self._starts(rows, sort), rows.height, {})["count"]
-        values = sort.prefixes  # which have served, and fresh memory is slow to get
+        values = sort.prefixes  # reused, as it is slow to allocate so much
         values[sort.order] = of_slot.repeat(sizes)
         return values
 

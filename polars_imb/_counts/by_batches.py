@@ -33,16 +33,16 @@ if TYPE_CHECKING:
 #: A model's number, and whether its curve is one for each segment, or one for all rows.
 Place: TypeAlias = tuple[int, bool]
 
-#: The scores at which a curve starts and ends.
-TOP_SCORE = Sum("top_score", lambda row: row.score, merge="max", is_whole=True)
-BOTTOM_SCORE = Sum("bottom_score", lambda row: row.score, merge="min", is_whole=True)
+#: A segment's highest score, and its lowest.
+CURVE_START = Sum("curve_start", lambda row: row.score, merge="max", is_per_segment=True)
+CURVE_END = Sum("curve_end", lambda row: row.score, merge="min", is_per_segment=True)
 
 
 def with_curve(tally: Tally, sums: Sequence[Sum] = (), *, is_symmetric: bool = False) -> Counts:
     """A tally's Counts, with points at the positives' scores. It reads the rows at once.
 
     If the metrics are symmetric, the points lie at the rarer class's scores instead. If the tally
-    has `TOP_SCORE` and `BOTTOM_SCORE`, those get points too.
+    has `CURVE_START` and `CURVE_END`, those get points too.
     """
     from polars_imb._counts.anchors import Anchors  # NumPy loads only when it is needed
 
@@ -103,12 +103,12 @@ def _segments(counts: Counts) -> pl.DataFrame | None:
 
 def _ends(counts: Counts, segments: pl.DataFrame | None) -> dict[int, pl.DataFrame]:
     """For each model, the `lowest` and the `highest` score of each `segment`, if they are known."""
-    if TOP_SCORE not in counts.sums:
+    if CURVE_START not in counts.sums:
         return {}
     call, cells = counts.call, _in_segments(counts)
     cells = cells if call.names is not None else cells.with_columns(pl.lit(0).alias(MODEL))
     ends = cells.group_by(*call.segment_keys, MODEL).agg(
-        lowest=pl.min(BOTTOM_SCORE.column), highest=pl.max(TOP_SCORE.column)
+        lowest=pl.min(CURVE_END.column), highest=pl.max(CURVE_START.column)
     )
     found = collect(_numbered(ends, segments), counts.height)
     return {n: part for (n,), part in found.partition_by(MODEL, as_dict=True).items()}

@@ -16,13 +16,13 @@ _FIRST_ROWS = 1000  # are tried first, to spare other labels a wasted pass
 def count_bits(
     job: Job,
     labels: Mapping[str, pl.DataType],
-    whole: Collection[str],
+    unsplit: Collection[str],
     *,
     others_are_faults: bool,
 ) -> pl.LazyFrame | pl.DataFrame | None:
     """The cells of 0s and 1s; or None if other labels occur, or in a lazy plan might.
 
-    The extremes among the columns in `whole` are taken over all the rows, which is faster.
+    The extremes among the columns in `unsplit` are taken over all the rows, which is faster.
     """
     rows, height = job.source.plan, job.source.height
     if not (others_are_faults if height is None else height >= MIN_ROWS):
@@ -32,7 +32,7 @@ def count_bits(
     for number, model in enumerate(job.models):
         own = {name: f"{number}:{name}" for name in model}
         columns |= {own[name]: values for name, values in model.items()}
-        cells += _cells(job, number, own, labels, whole)
+        cells += _cells(job, number, own, labels, unsplit)
 
     def counted(part: pl.LazyFrame) -> pl.LazyFrame:
         bits = {
@@ -68,7 +68,7 @@ def _cells(
     number: int,
     own: Mapping[str, str],
     labels: Mapping[str, pl.DataType],
-    whole: Collection[str],
+    unsplit: Collection[str],
 ) -> list[pl.Expr]:
     """One model's cells, as structs. `own` has its columns among those of all models."""
 
@@ -76,8 +76,8 @@ def _cells(
         fields = {**job.model_key(number), **dict(zip(labels, values, strict=True)), "rows": size}
         for name, merge in job.merges.items():
             if name in own:
-                is_whole = name in whole and merge != "sum"
-                fields[name] = merged(pl.col(own[name]), merge, None if is_whole else is_in)
+                is_unsplit = name in unsplit and merge != "sum"
+                fields[name] = merged(pl.col(own[name]), merge, None if is_unsplit else is_in)
         return struct(fields)
 
     cells = []

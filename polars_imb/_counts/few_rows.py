@@ -27,13 +27,13 @@ _NOTHING_FLAGGED = pl.DataFrame({"tp": 0, "fp": 0})
 
 def count_few(call: Call, metrics: Sequence[Metric]) -> Counts | None:
     """The classes or the curve that some metrics read; or None if they need more than that."""
-    model, task, height = call.model, call.task, call.source.height or 0
+    model, task, height = call.model, call.task, call.source.height
     is_plain = not call.keys and model.counted is None and set(terms_of(metrics)) <= _TERMS
-    if not (is_plain and 0 < height < FEW_ROWS):
+    if height is None or not (is_plain and 0 < height < FEW_ROWS):
         return None
     if model.y_pred is None and any(metric.kind == "curve" for metric in metrics):
-        return _with_curve(with_checked_rows(call))
-    if call.is_one_class or task.labels or task.ordered:
+        return _few_points(with_checked_rows(call))
+    if call.is_one_class or task.labels or task.ordered:  # these are derived from cells
         return None
     rows = collect(with_checked_rows(call).source.plan, height)
     classes = few_classes(rows, call.labelling.dtype)
@@ -56,16 +56,17 @@ def few_classes(rows: pl.DataFrame, dtype: pl.DataType) -> pl.LazyFrame:
     return table.lazy().select_seq(pl.all(), *_TN)
 
 
-def _with_curve(call: Call) -> Counts:
+def _few_points(call: Call) -> Counts:
     import numpy as np  # it loads only when it is needed
 
     model = call.model
     rows = call.source.plan.select_seq(score=model.sortable_score, is_positive=model.is_positive)
     score, is_positive = (column.to_numpy() for column in collect(rows, 0))
     distinct, places = np.unique(score, return_inverse=True)
-    # A step above the highest score gives the empty point with which a curve starts.
-    steps = np.bincount(2 * places + is_positive, minlength=2 * len(distinct) + 2)
-    tp, fp = steps[::-2].cumsum(), steps[-2::-2].cumsum()
+    # Each score has two slots: for its negatives, then its positives. The curve reads them from the
+    # top, where two empty slots give the point that flags nothing.
+    slots = np.bincount(2 * places + is_positive, minlength=2 * len(distinct) + 2)
+    tp, fp = slots[::-2].cumsum(), slots[-2::-2].cumsum()
     points = pl.DataFrame([pl.Series("tp", tp), pl.Series("fp", fp)])
     quadrants = _NOTHING_FLAGGED.hstack([pl.Series("fn", tp[-1:]), pl.Series("tn", fp[-1:])])
     return Counts(call, _NO_CELLS, (), len(score), points.lazy(), quadrants.lazy())

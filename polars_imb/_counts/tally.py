@@ -142,9 +142,9 @@ class Tally:
             # A lazy plan cannot go back for other labels, so there they must all be faults.
             is_boolean = all(dtype == pl.Boolean for dtype in labels.values())
             is_strict = (is_boolean or not model.can_mismatch) and counted_cells(model) is None
-            whole = {column for wanted in self._evidence for column in wanted}
-            whole |= {each.column for each in self.sums if each.is_whole}
-            cells = by_bits.count_bits(job, labels, whole, others_are_faults=is_strict)
+            unsplit = {column for wanted in self._evidence for column in wanted}
+            unsplit |= {each.column for each in self.sums if each.is_per_segment}
+            cells = by_bits.count_bits(job, labels, unsplit, others_are_faults=is_strict)
         if cells is None and is_uniform and not model.weight and len(self._merges) == 1:
             cells = by_array.count_in_array(job)
         return by_groups.count_groups(job) if cells is None else cells

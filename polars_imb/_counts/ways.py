@@ -10,7 +10,7 @@ from polars_imb._call.model import Model
 from polars_imb._call.segments import OVERALL, within
 from polars_imb._counts import few_rows
 from polars_imb._counts.bins import Grid, bin_of_equal_count, edges_of_equal_count, to_thresholds
-from polars_imb._counts.by_batches import BOTTOM_SCORE, TOP_SCORE, with_curve
+from polars_imb._counts.by_batches import CURVE_END, CURVE_START, with_curve
 from polars_imb._counts.by_sorting import count_sorted
 from polars_imb._counts.counts import Counts
 from polars_imb._counts.curve import (
@@ -80,7 +80,7 @@ def count_at_thresholds(
 def count_at_positives(call: Call, terms: Sequence[Term]) -> Counts:
     """Points with some terms: at `inf`, the positives' scores, and the highest and the lowest."""
     sums = running(terms)
-    counts = with_curve(Tally(call, [TOP_SCORE, BOTTOM_SCORE, *extremes(terms)]), sums)
+    counts = with_curve(Tally(call, [CURVE_START, CURVE_END, *extremes(terms)]), sums)
     points = with_remainders(counts.curve.drop_nulls("threshold"), call.keys, sums)
     if call.segment_keys and len(call.models) > 1:  # one may have no rows where the others have
         is_overall = pl.col(OVERALL) if call.overall else False

@@ -18,8 +18,8 @@ from polars_imb._formulas.views import Quadrants
 from polars_imb._polars import INT128, Getter, col
 
 #: What a class weighs in an average. As a column, it is computed once for all the metrics.
-_SUPPORT = "support:"
-SUPPORT = one_class.positives(Quadrants(pl.col)).cast(pl.Float64).alias(_SUPPORT)
+ADD_SUPPORT = one_class.positives(Quadrants(pl.col)).cast(pl.Float64).alias("float_support:")
+_SUPPORT = pl.col("float_support:")
 
 
 @dataclass(frozen=True)
@@ -98,9 +98,9 @@ def _class_values(
 
 @lru_cache(maxsize=1024)  # building an expression takes longer than running it on few classes
 def aggregation(averager: Averager, metric: Metric, name: str) -> pl.Expr:
-    """The metric of all classes. A mean reads `SUPPORT`, and `in_average` as the column `name`."""
+    """The metric of all classes. A mean needs `ADD_SUPPORT`, and `in_average` as `name`."""
     if averager.is_mean(metric) and not metric.bound_of:
-        return averager.mean(col(name), pl.col(_SUPPORT), metric.conventions).alias(name)
+        return averager.mean(col(name), _SUPPORT, metric.conventions).alias(name)
     return averager(metric).alias(name)
 
 
@@ -124,7 +124,7 @@ def averaged(
     """The keys and the selected metrics of each segment, from `with_class_values`."""
     metrics = selection.metrics.items()
     own = (m.in_average.alias(name) for name, m in metrics if m.in_average is not None)
-    classes = classes.with_columns_seq(SUPPORT, *own)
+    classes = classes.with_columns_seq(ADD_SUPPORT, *own)
     if not selection.custom:
         values = (aggregation(averager, metric, name) for name, metric in metrics)
         return per_segment(classes, keys, *values)
@@ -148,7 +148,7 @@ def averaged(
         keys,
         *(aggregation(averager, metric, name) for name, metric in direct.metrics.items()),
         *(
-            averager.mean(pl.col(c), pl.col(_SUPPORT), selection.conventions).alias(c)
+            averager.mean(pl.col(c), _SUPPORT, selection.conventions).alias(c)
             for c in staged.values()
         ),
     )

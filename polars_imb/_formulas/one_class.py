@@ -85,7 +85,8 @@ def fbeta(c: Quadrants, *, beta: Annotated[float, BETA] = 1) -> pl.Expr:
     weight = float(beta) ** 2
     hits = (1 + weight) * c.tp
     whole = hits + (c.fp + (c.fn if weight == 1 else weight * c.fn))
-    return c.ratio(hits, whole, missed=None if weight else c.fn)  # else `whole` holds the misses
+    # Only under beta=0 can a class have missed rows and still be 0/0.
+    return c.ratio(hits, whole, missed=None if weight else c.fn)
 
 
 @register("class", **_RATE, with_false_positive=-1, also_called=("f1_score",))

@@ -53,8 +53,8 @@ class Sum:
     #: If so, rounding is kept from taking the sum below 0.
     never_negative: bool = False
     merge: Merge = "sum"
-    #: For an extreme that is read only of a whole segment, and so need not be split by cell.
-    is_whole: bool = False
+    #: For an extreme that is read only for a segment, and so need not be split by cell.
+    is_per_segment: bool = False
 
     def __post_init__(self) -> None:
         if self.term("all").column in TERMS:

@@ -15,7 +15,7 @@ from polars_imb._call.task import Average
 from polars_imb._counts import few_rows
 from polars_imb._counts.classes import class_table
 from polars_imb._counts.tally import Tally
-from polars_imb._evaluation.averages import SUPPORT, Averager, aggregation
+from polars_imb._evaluation.averages import ADD_SUPPORT, Averager, aggregation
 from polars_imb._formulas.metric import METRICS, Metric, sums_of
 from polars_imb._formulas.parameters import Conventions
 from polars_imb._polars import collect
@@ -52,7 +52,7 @@ def _steps(
     metrics = {name: METRICS[name].given(conventions) for name in names}
     values = [metric.value(pl.col, is_averaged=True).alias(n) for n, metric in metrics.items()]
     checked = averager.pooled if average == "micro" else pl.col
-    return [SUPPORT, *values], [
+    return [ADD_SUPPORT, *values], [
         *(aggregation(averager, m, n).alias(f"average:{n}") for n, m in metrics.items() if average),
         *(METRICS[name].value(checked).has_nulls().alias(f"0/0:{name}") for name in warn_for),
     ]

@@ -45,6 +45,8 @@ def _to_series(values: ArrayLike, name: str, as_enum: bool = False) -> pl.Series
                 "so give one label per row"
             )
         values = values.ravel()
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked values; drop or fill those rows")
     if isinstance(values, np.ndarray) and values.dtype.kind == "U":
         if len(values) < _MANY_STRINGS:
             return pl.Series(name, values.tolist(), pl.String)
