@@ -1,13 +1,12 @@
 """Every unstable Polars call and every trick that Polars demands, each with its reason."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TypeAlias
 
 import polars as pl
 import polars.selectors as cs
 
 #: Reads a named value: a column of a frame, or a field of a struct.
-Getter: TypeAlias = Callable[[str], pl.Expr]
+type Getter = Callable[[str], pl.Expr]
 
 #: Below this many rows, starting the streaming engine costs more than it saves.
 STREAMING_ROWS = 100_000

@@ -17,6 +17,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError, UndefinedMetricWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
+from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
 from polars_imb import arrays
@@ -284,7 +285,7 @@ def test_grid_search_with_string_labels_in_two_processes():
             "specificity": sklearn.make_scorer(module.specificity_score, pos_label="fraud"),
             "iba": sklearn.make_scorer(iba, pos_label="fraud", average="binary"),
         }
-        grid = {"C": [0.1, 1]}
+        grid = {"class_weight": ["balanced", None]}
         found = GridSearchCV(
             LogisticRegression(), grid, scoring=scoring, refit=False, n_jobs=n_jobs
         )
@@ -350,7 +351,7 @@ def test_iba_when_pos_label_names_neither_class(labels, options):
     )
     assert ours(y, p, **options) == approx(theirs(y, p, **options))
     x = np.array(P)[:, None]
-    model = LogisticRegression(C=100).fit(x, y)
+    model = DecisionTreeClassifier().fit(x, y)
     scorer = sklearn.make_scorer(ours, pos_label=None)
     assert scorer(model, x, y) == approx(theirs(y, p))
 

@@ -258,11 +258,10 @@ def test_a_search_in_several_processes():
         "recall": scorer(imb.metric("recall_at_fpr", fpr=0.1), positive="fraud"),
         "loss": scorer("log_loss", positive="fraud"),
     }
-    search = GridSearchCV(
-        LogisticRegression(), {"C": [1e-6, 1]}, scoring=scoring, refit="loss", cv=3, n_jobs=2
-    )
+    grid = {"class_weight": ["balanced", None]}
+    search = GridSearchCV(LogisticRegression(), grid, scoring=scoring, refit="loss", cv=3, n_jobs=2)
     search = pickle.loads(pickle.dumps(search.fit(X, TEXT)))
-    assert search.best_params_ == {"C": 1}
+    assert search.best_params_ == {"class_weight": None}
     alone = cross_val_score(LogisticRegression(), X, TEXT, scoring=scoring["recall"], cv=3)
     assert search.cv_results_["mean_test_recall"][1] == approx(alone.mean())
 

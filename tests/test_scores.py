@@ -85,6 +85,7 @@ def test_equals_scikit_learn(df, weight, is_lazy):
     df = pl.concat([df.filter(pl.col("s") > -math.inf), both_classes])
     counted = df if weight is None else df.filter(pl.col("w") > 0)
     y, s, w = counted["y"], counted["s"], counted[weight] if weight else None
+    s = s.cast(pl.Float64)  # scikit-learn would compute in the scores' own precision
     expected = (
         sklearn.roc_auc_score(y, s, sample_weight=w),
         sklearn.average_precision_score(y, s, sample_weight=w),

@@ -51,7 +51,7 @@ class Call:
         reserves: Iterable[str] = (),
         features: Callable[[pl.LazyFrame, list[pl.Expr]], list[Input]] | None = None,
         at_once: bool = False,
-    ) -> "Call":
+    ) -> Call:
         """From a function's arguments by name. `model_arguments` and `truth` say which hold those.
 
         `select` adds the metrics to an empty Selection. Unless `role` says so, they decide
@@ -160,17 +160,17 @@ class Call:
             keys += [pl.when(pl.col(MODEL).is_in(numbers)).then(key) for key in own]
         return keys
 
-    def on(self, source: Source) -> "Call":
+    def on(self, source: Source) -> Call:
         """The same call, on other rows with the same columns."""
         call = object.__new__(Call)  # unlike `replace`, this keeps the cached properties
         vars(call).update(vars(self), source=source)
         return call
 
-    def emptied(self) -> "Call":
+    def emptied(self) -> Call:
         """The same call on no rows, which is quick to run and can be sent to a worker."""
         return self.on(Source.holding(pl.DataFrame(schema=self.source.plan.collect_schema())))
 
-    def with_overall(self, tabulate: Callable[["Call"], pl.LazyFrame]) -> pl.LazyFrame:
+    def with_overall(self, tabulate: Callable[[Call], pl.LazyFrame]) -> pl.LazyFrame:
         """A table of the segments; and for `overall`, one that is made anew from all the rows."""
         if not self.overall:
             return tabulate(self)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
-from typing import Self, TypeAlias, TypeVar, cast
+from typing import Self, TypeVar, cast
 
 import polars as pl
 import polars.selectors as cs
@@ -10,9 +10,9 @@ import polars.selectors as cs
 from polars_imb._polars import INT128, col, element, is_rowwise, is_scalar, struct, with_dtypes
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
-Column: TypeAlias = str | pl.Expr
-Columns: TypeAlias = Column | Sequence[Column]
-Label: TypeAlias = bool | int | float | str
+type Column = str | pl.Expr
+type Columns = Column | Sequence[Column]
+type Label = bool | int | float | str
 
 
 def listed(values: Columns) -> Sequence[Column]:
@@ -103,18 +103,18 @@ class Input:
         """The same argument, read from a column of ours."""
         return type(self)(self.argument, self.name, self.dtype, pl.col(column), column)
 
-    def cast(self, dtype: pl.DataType) -> "Input":
+    def cast(self, dtype: pl.DataType) -> Input:
         if dtype == self.dtype:
             return self
         return Input(self.argument, self.name, dtype, self.values.cast(dtype))
 
-    def plain(self, untyped: pl.DataType) -> "Input":
+    def plain(self, untyped: pl.DataType) -> Input:
         """With a Decimal as a float or an integer, and a column of the dtype Null as `untyped`."""
         if isinstance(self.dtype, pl.Decimal):
             return self.cast(pl.Float64() if self.dtype.scale else INT128)
         return self.cast(untyped) if self.dtype == pl.Null else self
 
-    def numeric(self, untyped: pl.DataType, *, what: str) -> "Input":
+    def numeric(self, untyped: pl.DataType, *, what: str) -> Input:
         """As `plain`, for an argument that must hold numbers."""
         source = self.plain(untyped)
         if is_number(source.dtype):
@@ -146,7 +146,7 @@ class Input:
         )
 
     @property
-    def bounded(self) -> "Input":
+    def bounded(self) -> Input:
         """With one value for all fractions, so that counting scores by mistake fails quickly."""
         if not self.dtype.is_float():
             return self
@@ -176,7 +176,7 @@ def resolve(frame: pl.LazyFrame, arguments: Mapping[str, pl.Expr]) -> dict[str, 
     return inputs
 
 
-Build: TypeAlias = Callable[[dict[str, Input]], pl.Expr]
+type Build = Callable[[dict[str, Input]], pl.Expr]
 
 
 def with_inputs(arguments: Mapping[str, pl.Expr], build: Build) -> pl.Expr:

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Protocol, TypeVar, cast
+from typing import Protocol, cast
 
 import polars as pl
 
 from polars_imb._call.call import Call, refuse_keys
-from polars_imb._call.columns import Frame
 from polars_imb._call.segments import MODEL, OVERALL, key_column
 from polars_imb._polars import col, collect, defer
 
@@ -18,10 +17,7 @@ class _Sized(Protocol):
         """About how many rows were counted out, if known. It chooses Polars' engine."""
 
 
-Counted = TypeVar("Counted", bound=_Sized)
-
-
-def run(
+def run[Frame: (pl.DataFrame, pl.LazyFrame), Counted: _Sized](
     frame: Frame,
     call: Call,
     count: Callable[[Call], Counted],

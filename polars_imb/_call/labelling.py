@@ -31,7 +31,7 @@ class Labelling:
     dtype: pl.DataType
 
     @classmethod
-    def of(cls, task: Task, *sources: Input) -> "Labelling":
+    def of(cls, task: Task, *sources: Input) -> Labelling:
         for source in sources:
             if not (is_text(source.dtype) or is_number(source.dtype)):
                 raise TypeError(

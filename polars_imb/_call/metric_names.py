@@ -72,7 +72,7 @@ def _parsed(column: str) -> tuple[str, dict[str, Any]]:
         match ast.parse(column, mode="eval").body:
             case ast.Call(func=ast.Name(id=name), args=[], keywords=keywords):
                 return name, {str(word.arg): ast.literal_eval(word.value) for word in keywords}
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         pass
     return column, {}
 

@@ -28,7 +28,7 @@ class _Span(NamedTuple):
     has_zero: pl.Expr
 
     @classmethod
-    def of(cls, labels: pl.Expr) -> "_Span":
+    def of(cls, labels: pl.Expr) -> _Span:
         is_zero = labels == zero_like(labels)
         return cls(labels.min().cast(pl.Float64), labels.max().cast(pl.Float64), is_zero.any())
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import polars as pl
 
@@ -18,11 +18,9 @@ from polars_imb._formulas.metric import CLASS_KINDS, SCORE_KINDS
 from polars_imb._formulas.sums import Sum
 from polars_imb._polars import WIDE_INTEGERS
 
-Thresholds = TypeVar("Thresholds", pl.Expr, pl.Series)
-
 #: What the checks need to know about a column, which the cells keep when the rows are gone.
-Fact: TypeAlias = Literal["lowest", "highest", "missing"]
-Evidence: TypeAlias = Callable[[Input, Fact], pl.Expr]
+type Fact = Literal["lowest", "highest", "missing"]
+type Evidence = Callable[[Input, Fact], pl.Expr]
 
 
 def from_rows(source: Input, fact: Fact) -> pl.Expr:
@@ -81,7 +79,7 @@ def threshold_dtype(score: Input) -> pl.DataType:
     return pl.Float32() if score.dtype == pl.Float32 else pl.Float64()
 
 
-def as_threshold(values: Thresholds, score: Input) -> Thresholds:
+def as_threshold[Thresholds: (pl.Expr, pl.Series)](values: Thresholds, score: Input) -> Thresholds:
     """Thresholds, rounded to the scores' float type as Polars rounds a literal.
 
     Float32 0.7 reaches the threshold 0.7, but not if that stays a Float64.
@@ -108,7 +106,7 @@ class Model:
     score_sum: Input | None = None
 
     @classmethod
-    def of(cls, task: Task, inputs: Mapping[str, Input]) -> "Model":
+    def of(cls, task: Task, inputs: Mapping[str, Input]) -> Model:
         roles: dict[str, Any] = dict(inputs)
         truth, prediction = roles.pop("y_true"), roles.get("y_pred")
         if prediction is None:
@@ -141,7 +139,7 @@ class Model:
         roles = {role: i for role, i in vars(self).items() if isinstance(i, Input)}
         return {"y_true": self.truth, **roles}
 
-    def with_inputs(self, inputs: Mapping[str, Any]) -> "Model":
+    def with_inputs(self, inputs: Mapping[str, Any]) -> Model:
         """The same model, with these in place of all its `inputs`."""
         roles = dict(inputs)
         labels = tuple(roles[role] for role in ("y_true", "y_pred")[: len(self.labelling.sources)])

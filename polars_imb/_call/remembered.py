@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import polars as pl
 
@@ -10,7 +10,7 @@ from polars_imb._call.call import Call
 from polars_imb._call.columns import listed
 
 #: Makes a Call from a function's arguments by name, and from nothing else.
-Build: TypeAlias = Callable[[Mapping[str, Any]], Call]
+type Build = Callable[[Mapping[str, Any]], Call]
 
 
 def remembered(build: Build, arguments: Mapping[str, Any]) -> Call:
@@ -24,7 +24,7 @@ def remembered(build: Build, arguments: Mapping[str, Any]) -> Call:
     schema = tuple((name, frame[name].dtype) for name in frame.columns if name in words)
     try:
         call = _on_no_rows(build, schema, **others)
-    except (TypeError, ValueError, pl.exceptions.ColumnNotFoundError):
+    except TypeError, ValueError, pl.exceptions.ColumnNotFoundError:
         return build(arguments)  # so that the error tells of the user's own frame and lists
     return call.on(call.source.with_rows(frame))
 

@@ -1,12 +1,11 @@
 """Keys, which tell the segments of a table apart, and working on each segment by itself."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import polars as pl
 
 #: No keys make one segment of all rows.
-Keys: TypeAlias = Sequence[str]
+type Keys = Sequence[str]
 
 # Until a result is finished, its keys have names that no other column can have.
 #: Whether a row is that of all the user's segments together.

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import polars as pl
 
@@ -17,7 +17,7 @@ from polars_imb._formulas.parameters import Conventions
 from polars_imb._formulas.sums import Term
 from polars_imb._polars import col, is_rowwise
 
-Metrics: TypeAlias = str | pl.Expr | Sequence[str | pl.Expr]
+type Metrics = str | pl.Expr | Sequence[str | pl.Expr]
 
 #: What `amount=` adds to the default metrics.
 AMOUNT_METRICS = ("tp_amount", "fp_amount", "fn_amount", "tn_amount", "amount_recall")
@@ -68,7 +68,7 @@ class Selection:
     searched: Mapping[str, int] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, arguments: Mapping[str, Any], key_schema: Mapping[str, pl.DataType]) -> "Selection":
+    def of(cls, arguments: Mapping[str, Any], key_schema: Mapping[str, pl.DataType]) -> Selection:
         """A selection with no entries yet."""
         has = {
             name for name in ("weight", "amount", "threshold") if arguments.get(name) is not None
@@ -76,12 +76,12 @@ class Selection:
         check_weight_kind("weight" in has, arguments.get("weight_kind"), is_needed=False)
         return cls(Conventions.of(arguments), key_schema, has)
 
-    def allowing(self, kinds: Collection[Kind], **given: pl.DataType) -> "Selection":
+    def allowing(self, kinds: Collection[Kind], **given: pl.DataType) -> Selection:
         return replace(self, allowed=kinds, given={**self.given, **given})
 
     def with_metrics(
         self, metrics: Metrics | None, default: Sequence[str] = (), *, fixed: Collection[str] = ()
-    ) -> "Selection":
+    ) -> Selection:
         """Add a `metrics=` argument. `fixed` are the columns that the output always has."""
         if metrics is None:
             metrics = [*default, *(AMOUNT_METRICS if "amount" in self.has else ())]
@@ -101,7 +101,7 @@ class Selection:
             entries[name] = checked
         return replace(self, entries=entries)
 
-    def with_entry(self, name: str, entry: str | pl.Expr, argument: str) -> "Selection":
+    def with_entry(self, name: str, entry: str | pl.Expr, argument: str) -> Selection:
         return replace(self, entries={**self.entries, name: self._checked(entry, argument)})
 
     def by_name(self, entry: str | pl.Expr) -> str | pl.Expr:
@@ -153,7 +153,7 @@ class Selection:
     def require_weight_kind(self) -> None:
         check_weight_kind("weight" in self.has, self.conventions.weight_kind, is_needed=True)
 
-    def only(self, names: Iterable[str]) -> "Selection":
+    def only(self, names: Iterable[str]) -> Selection:
         return replace(self, entries={name: self.entries[name] for name in names})
 
     @cached_property

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, Protocol
 
 import polars as pl
 
@@ -11,17 +11,18 @@ from polars_imb._call.columns import to_lazy
 from polars_imb._call.faults import Fault, passes, raise_first
 from polars_imb._polars import collect, is_rowwise
 
-Part = TypeVar("Part")
-Step: TypeAlias = Callable[[pl.LazyFrame], pl.LazyFrame]
+type Step = Callable[[pl.LazyFrame], pl.LazyFrame]
 
 
 class Workers(Protocol):
     """Machines that each have some shares of the rows, at first as LazyFrames."""
 
-    def reduce(self, work: Callable[[Any], Part], add: Callable[[Sequence[Part]], Part]) -> Part:
+    def reduce[Part](
+        self, work: Callable[[Any], Part], add: Callable[[Sequence[Part]], Part]
+    ) -> Part:
         """Call `work` on each share, and add up the results."""
 
-    def keep(self, work: Callable[[Any], object]) -> "Workers":
+    def keep(self, work: Callable[[Any], object]) -> Workers:
         """Call `work` on each share once. Its results stay there, as the new shares."""
 
 
@@ -38,7 +39,7 @@ class Source:
     steps: tuple[Step, ...] = ()
 
     @classmethod
-    def of(cls, frame: "pl.DataFrame | pl.LazyFrame | Source", *, at_once: bool) -> "Source":
+    def of(cls, frame: pl.DataFrame | pl.LazyFrame | Source, *, at_once: bool) -> Source:
         """With `at_once`, a LazyFrame too is read at the call. Dask's functions pass a Source."""
         if isinstance(frame, Source):
             return frame
@@ -47,17 +48,19 @@ class Source:
         return cls(to_lazy(frame), None, is_lazy=not at_once)
 
     @classmethod
-    def holding(cls, rows: pl.DataFrame) -> "Source":
+    def holding(cls, rows: pl.DataFrame) -> Source:
         return cls(rows.lazy(), rows.height)
 
-    def then(self, step: Step) -> "Source":
+    def then(self, step: Step) -> Source:
         return Source(step(self.plan), self.height, self.is_lazy, self.workers, (*self.steps, step))
 
-    def with_rows(self, frame: pl.DataFrame) -> "Source":
+    def with_rows(self, frame: pl.DataFrame) -> Source:
         """The same steps, on another frame with the same columns."""
         return reduce(Source.then, self.steps, Source.holding(frame))
 
-    def on_share(self, work: Callable[[pl.LazyFrame], Part]) -> Callable[[pl.LazyFrame], Part]:
+    def on_share[Part](
+        self, work: Callable[[pl.LazyFrame], Part]
+    ) -> Callable[[pl.LazyFrame], Part]:
         """`work` after the steps, to send to a worker."""
         steps = self.steps
         return lambda share: work(reduce(lambda rows, step: step(rows), steps, share))
@@ -76,14 +79,14 @@ class Source:
         )
         return False
 
-    def held(self) -> "Source":
+    def held(self) -> Source:
         """The same rows, read once however many branches of a plan use them."""
         if self.is_lazy:
             return replace(self, plan=self.plan.cache())
         # Streaming would cut rows that are in memory into chunks, which NumPy must join again.
         return Source.holding(collect(self.plan, None if self.height is None else 0))
 
-    def checked(self, table: pl.LazyFrame | pl.DataFrame, faults: Sequence[Fault]) -> "Source":
+    def checked(self, table: pl.LazyFrame | pl.DataFrame, faults: Sequence[Fault]) -> Source:
         """A table made from these rows, held once it has passed some checks."""
         if self.is_lazy:
             # A filter on a whole-column reduction is one that no later step can move or drop. So

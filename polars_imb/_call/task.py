@@ -2,17 +2,17 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, get_args
 
 from polars_imb._call.columns import Label
 from polars_imb._formulas.metric import Kind
 
-Average: TypeAlias = Literal["macro", "weighted", "micro"]
+type Average = Literal["macro", "weighted", "micro"]
 
 
 def to_label(value: Any, argument: str) -> Label:
     label = value.item() if hasattr(value, "item") else value  # NumPy scalars
-    if not isinstance(label, Label) or label != label:
+    if not isinstance(label, bool | int | float | str) or label != label:
         raise TypeError(f"{argument} takes Boolean, numeric or text labels, not {value!r}")
     return label
 
@@ -53,10 +53,10 @@ class Task:
         arguments: Mapping[str, Any],
         kinds: Collection[Kind] = (),
         shows: Collection[str] = (),
-    ) -> "Task":
+    ) -> Task:
         """From those of a function's arguments that are about classes."""
         positive, average = arguments.get("positive"), arguments.get("average")
-        if average not in (None, *get_args(Average)):
+        if average not in (None, *get_args(Average.__value__)):
             raise ValueError(f"average must be 'macro', 'weighted' or 'micro'; got {average!r}")
         if positive is not None:
             positive = to_label(positive, "positive")

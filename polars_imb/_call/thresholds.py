@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Real
-from typing import TypeAlias
 
 import polars as pl
 import polars.selectors as cs
@@ -18,7 +17,7 @@ from polars_imb._call.segments import key_column
 from polars_imb._call.source import Source
 from polars_imb._polars import col, join_unordered
 
-ThresholdLike: TypeAlias = float | Column | pl.DataFrame | pl.LazyFrame
+type ThresholdLike = float | Column | pl.DataFrame | pl.LazyFrame
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +40,7 @@ class Threshold:
         segment_by: Sequence[pl.Expr],
         key_schema: Mapping[str, pl.DataType],
         models: Sequence[Model],
-    ) -> "Threshold":
+    ) -> Threshold:
         if isinstance(threshold, pl.DataFrame | pl.LazyFrame):
             names = [model.score.name for model in models]
             return cls._of_table(threshold.lazy(), source, key_schema, names)
@@ -63,7 +62,7 @@ class Threshold:
         source: Source,
         key_schema: Mapping[str, pl.DataType],
         models: Sequence[str],
-    ) -> "Threshold":
+    ) -> Threshold:
         schema, frame_schema = table.collect_schema(), source.plan.collect_schema()
         if "threshold" not in schema or not is_number(schema["threshold"]):
             raise ValueError(

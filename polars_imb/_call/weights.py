@@ -17,7 +17,11 @@ def check_weight_kind(has_weight: bool, kind: WeightKind | None, *, is_needed: b
     """Bounds depend on what a weight means, so a call that gives any must be told."""
     if not has_weight and kind is not None:
         raise ValueError("weight_kind describes a weight, but none was given; pass weight too")
-    if has_weight and kind not in get_args(WeightKind) and (is_needed or kind is not None):
+    if (
+        has_weight
+        and kind not in get_args(WeightKind.__value__)
+        and (is_needed or kind is not None)
+    ):
         raise ValueError(
             "weight needs weight_kind='frequency' if it holds counts of rows, or "
             f"weight_kind='sampling' for survey or down-sampling weights; got {kind!r}"
@@ -27,7 +31,7 @@ def check_weight_kind(has_weight: bool, kind: WeightKind | None, *, is_needed: b
 @dataclass(frozen=True)
 class Weight(Input):
     @classmethod
-    def of(cls, source: Input) -> "Weight":
+    def of(cls, source: Input) -> Weight:
         numbers = source.numeric(pl.Int64(), what="weights")
         return cls(numbers.argument, numbers.name, numbers.dtype, numbers.values)
 

@@ -11,7 +11,6 @@ sums, each row adds 1 to the count.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -20,7 +19,7 @@ from polars_imb._counts.packed_sort import Array, PackedSort, places, sorted_val
 from polars_imb._formulas.sums import COUNT, Quadrant, Sum
 
 #: For `count` and each other sum, its value in each slot, or at each anchor.
-Sums: TypeAlias = dict[str, Array]
+type Sums = dict[str, Array]
 
 
 def _sums_from(starts: Array, height: int, columns: Sums) -> Sums:
@@ -55,7 +54,7 @@ class Anchors:
     segments: int | None
 
     @classmethod
-    def of(cls, rows: pl.DataFrame, segments: int | None) -> tuple["Anchors", Sums]:
+    def of(cls, rows: pl.DataFrame, segments: int | None) -> tuple[Anchors, Sums]:
         """The anchors of some rows, and the rows' sums at each."""
         numbers, columns, names = None, {}, _sum_columns(rows)
         if segments is None and not names:
@@ -78,7 +77,7 @@ class Anchors:
     @classmethod
     def with_ends(
         cls, rows: pl.DataFrame, segments: int | None, ends: pl.DataFrame
-    ) -> tuple["Anchors", Sums]:
+    ) -> tuple[Anchors, Sums]:
         """As `of`, with anchors at each segment's `lowest` and `highest` score too."""
         lowest, highest = ends["lowest"].to_numpy(), ends["highest"].to_numpy()
         if segments is None:

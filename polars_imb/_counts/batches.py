@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from itertools import chain, islice
-from typing import Protocol, Self, TypeVar
+from typing import Protocol, Self
 
 import polars as pl
 
-from polars_imb._call.source import Part, Source
+from polars_imb._call.source import Source
 from polars_imb._counts.kept import Kept
 from polars_imb._polars import collect, stream
 
@@ -21,10 +21,6 @@ _RARE_SHARE = 1 / 8
 class _Rows(Protocol):
     @property
     def height(self) -> int: ...
-
-
-Batch = TypeVar("Batch")
-Rows = TypeVar("Rows", bound=_Rows)
 
 
 class Batches:
@@ -50,7 +46,7 @@ class Batches:
         self._kept.close()
         self._kept_rare.close()
 
-    def fold(
+    def fold[Part](
         self,
         count: Callable[[pl.DataFrame], Part],
         add: Callable[[Sequence[Part]], Part],
@@ -107,7 +103,7 @@ def _read(plan: pl.LazyFrame, height: int) -> Iterator[pl.DataFrame]:
     yield from batches
 
 
-def _groups(batches: Iterable[Rows], height: int) -> Iterator[list[Rows]]:
+def _groups[Rows: _Rows](batches: Iterable[Rows], height: int) -> Iterator[list[Rows]]:
     """The batches in lists of at least so many rows, but for the last."""
     group: list[Rows] = []
     for batch in batches:
@@ -124,7 +120,7 @@ def _packed(plan: pl.LazyFrame, height: int) -> list[bytes]:
     return [batch.write_ipc(None).getvalue() for batch in _read(plan, height)]
 
 
-def _fold_packed(
+def _fold_packed[Part](
     count: Callable[[pl.DataFrame], Part],
     add: Callable[[Sequence[Part]], Part],
     height: int,
@@ -133,7 +129,7 @@ def _fold_packed(
     return _fold(count, add, map(pl.concat, _groups(map(pl.read_ipc, packed), height)))
 
 
-def _fold(
+def _fold[Batch, Part](
     count: Callable[[Batch], Part],
     add: Callable[[Sequence[Part]], Part],
     batches: Iterable[Batch],

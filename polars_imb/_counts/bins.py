@@ -39,7 +39,7 @@ class Grid:
         self.breaks = pl.concat([self.given, pl.Series(ends)]).unique().sort()
 
     @classmethod
-    def of_edges(cls, edges: Iterable[float]) -> "Grid":
+    def of_edges(cls, edges: Iterable[float]) -> Grid:
         """For bins of probabilities, of which the last holds 1."""
         return cls((edge for edge in edges if edge < 1), of_probabilities=True)
 

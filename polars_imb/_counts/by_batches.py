@@ -4,15 +4,13 @@ The source is read once. Its batches are then gone through three times: to count
 cells, to take one class's scores, and to count the other class between those.
 """
 
-from __future__ import annotations
-
 import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -31,7 +29,7 @@ if TYPE_CHECKING:
     from polars_imb._counts.anchors import Anchors, Sums
 
 #: A model's number, and whether its curve is one for each segment, or one for all rows.
-Place: TypeAlias = tuple[int, bool]
+type Place = tuple[int, bool]
 
 #: A segment's highest score, and its lowest.
 CURVE_START = Sum("curve_start", lambda row: row.score, merge="max", is_per_segment=True)

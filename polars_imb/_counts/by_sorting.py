@@ -9,7 +9,6 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import TypeAlias
 
 import polars as pl
 import polars.selectors as cs
@@ -28,7 +27,7 @@ from polars_imb._polars import STREAMING_ROWS, WIDE_INTEGERS, Getter, collect, e
 MIN_NUMPY_ROWS = STREAMING_ROWS
 
 #: Picks from a segment's scores, which are sorted going down, those that need a point.
-Pick: TypeAlias = Callable[[pl.Expr], pl.Expr]
+type Pick = Callable[[pl.Expr], pl.Expr]
 
 
 def _ends_tie(values: pl.Expr) -> pl.Expr:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import polars as pl
 
@@ -17,7 +17,7 @@ from polars_imb._call.segments import MODEL
 from polars_imb._formulas.sums import Merge, merged
 
 #: Each column of evidence, with the role and the fact that it tells of.
-Wanted: TypeAlias = Mapping[str, tuple[str, Fact | Literal["rows"]]]
+type Wanted = Mapping[str, tuple[str, Fact | Literal["rows"]]]
 
 _COUNT = pl.col("count")
 #: Stands for a model's column in the messages of checks that several models share.

@@ -113,7 +113,7 @@ class Tally:
             return self.check(Batches(source).fold(self.count_batch, self.add))
         return self.check(self.raw_cells(source))
 
-    def detached(self) -> "Tally":
+    def detached(self) -> Tally:
         """The same without the rows, to send to a worker."""
         detached = object.__new__(Tally)
         vars(detached).update(vars(self), call=self.call.emptied())

@@ -39,7 +39,7 @@ class Search:
     argument: str
 
     @classmethod
-    def of(cls, call: Call, arguments: Mapping[str, Any]) -> "Search":
+    def of(cls, call: Call, arguments: Mapping[str, Any]) -> Search:
         """From the arguments of `best_threshold`."""
         maximize, minimize, where = (arguments[n] for n in ("maximize", "minimize", "where"))
         if maximize is not None and minimize is not None:

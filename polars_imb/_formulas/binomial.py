@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from statistics import NormalDist
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import polars as pl
 
@@ -13,7 +13,7 @@ from polars_imb._formulas.unseen import unseen_weight
 from polars_imb._formulas.views import Classes, Quadrants
 from polars_imb._polars import struct
 
-Side: TypeAlias = Literal["lower", "upper"]
+type Side = Literal["lower", "upper"]
 SIDES: tuple[Side, Side] = ("lower", "upper")
 
 
@@ -72,7 +72,7 @@ class Trials(NamedTuple):
     weights: dict[str, pl.Expr]
 
     @classmethod
-    def of(cls, view: Quadrants | Classes, proportion: Proportion) -> "Trials":
+    def of(cls, view: Quadrants | Classes, proportion: Proportion) -> Trials:
         def total(of_class: Callable[[Quadrants], pl.Expr]) -> pl.Expr:
             return view.sum(of_class) if isinstance(view, Classes) else of_class(view)
 

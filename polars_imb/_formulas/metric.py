@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import polars as pl
 
@@ -14,23 +14,19 @@ from polars_imb._formulas.sums import TERMS, Quadrant, Sum, Term, terms_in
 from polars_imb._formulas.views import Classes, Points, Quadrants
 from polars_imb._polars import Getter, col
 
-Formula = TypeVar("Formula", bound=Callable[..., pl.Expr])
-
 #: What a formula is given.
 #: "count", "class": one class's `Quadrants`. Counts are summed over classes, and not averaged.
 #: "table": the `Classes`. "ordered": the same, where each class has a rank.
 #: "curve": the `Points` of the scores' order. "probability": `Quadrants` of scores from 0 to 1.
 #: "multiclass": another metric's value for each class, where each has a score column of its own.
-Kind: TypeAlias = Literal[
-    "count", "class", "table", "ordered", "curve", "probability", "multiclass"
-]
+type Kind = Literal["count", "class", "table", "ordered", "curve", "probability", "multiclass"]
 CLASS_KINDS: tuple[Kind, ...] = ("count", "class")
 BINARY_KINDS: tuple[Kind, ...] = (*CLASS_KINDS, "table")
 LABEL_KINDS: tuple[Kind, ...] = (*BINARY_KINDS, "ordered")
 SCORE_KINDS: tuple[Kind, ...] = ("curve", "probability")
 
 #: How a value moves: it never rises (-1), never changes (0) or never falls (1). None is unknown.
-Movement: TypeAlias = Literal[-1, 0, 1] | None
+type Movement = Literal[-1, 0, 1] | None
 
 UNBOUNDED = (0, math.inf)
 SIGNED = (-1, 1)
@@ -66,7 +62,7 @@ class Metric:
     slopes: Callable[..., tuple[pl.Expr, pl.Expr]] | None = field(default=None, repr=False)
     #: For a multiclass metric: the metric of each class that it combines, and whether all classes
     #: are first given the same total weight.
-    of_each_class: "Metric | None" = None
+    of_each_class: Metric | None = None
     balances_classes: bool = False
     #: Whether it is the share of the largest class, which luck makes too high if others are close.
     is_largest_share: bool = False
@@ -101,7 +97,7 @@ class Metric:
         values = {name: of_call.get(p, default) for name, (p, default) in self.declared.items()}
         return values | dict(self.own_parameters)
 
-    def given(self, conventions: Conventions, **parameters: Any) -> "Metric":
+    def given(self, conventions: Conventions, **parameters: Any) -> Metric:
         """This metric, under a call's conventions and with parameters of its own."""
         if "zero_division" in parameters and self.kind not in SCORE_KINDS:
             own = Conventions.of({"zero_division": parameters.pop("zero_division")})
@@ -178,7 +174,9 @@ class Metric:
 METRICS: dict[str, Metric] = {}
 
 
-def register(kind: Kind, **facts: Any) -> Callable[[Formula], Formula]:
+def register[Formula: Callable[..., pl.Expr]](
+    kind: Kind, **facts: Any
+) -> Callable[[Formula], Formula]:
     """Make a formula a metric, under its own name. `facts` are the fields of `Metric`."""
 
     def add(formula: Formula) -> Formula:

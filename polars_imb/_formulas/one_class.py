@@ -1,7 +1,7 @@
 """Metrics of one class against all others. `polars_imb.metrics` says what each one means."""
 
 import math
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 import polars as pl
 
@@ -11,7 +11,6 @@ from polars_imb._formulas.proportions import proportion
 from polars_imb._formulas.sums import AMOUNT, Quadrant, Sum
 from polars_imb._formulas.views import Quadrants, quotient
 
-Value = TypeVar("Value", pl.Expr, float)
 _SQUARED = Parameter("Square the metric before scaling it.", boolean)
 _RATE = {"better": "higher", "range": (0, 1)}
 
@@ -100,16 +99,18 @@ def youden(c: Quadrants) -> pl.Expr:
 
 
 # The next three take plain numbers too, which is how `polars_imb.arrays` calls them.
-def geometric(recall: Value, specificity: Value) -> Value:
+def geometric[Value: (pl.Expr, float)](recall: Value, specificity: Value) -> Value:
     root: Value = (recall * specificity) ** 0.5
     return root
 
 
-def dominance_of(recall: Value, specificity: Value) -> Value:
+def dominance_of[Value: (pl.Expr, float)](recall: Value, specificity: Value) -> Value:
     return recall - specificity
 
 
-def index_balanced(value: Value, dominance: Value, *, alpha: float, squared: bool) -> Value:
+def index_balanced[Value: (pl.Expr, float)](
+    value: Value, dominance: Value, *, alpha: float, squared: bool
+) -> Value:
     return (1 + alpha * dominance) * (value**2 if squared else value)
 
 

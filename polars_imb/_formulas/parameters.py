@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from itertools import pairwise
 from numbers import Integral, Real
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 MAX_LEVEL = 0.9999
 MAX_BINS = 10_000
@@ -15,10 +15,10 @@ MAX_BINS = 10_000
 DEFAULT_EDGES = (0.0, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, *(n / 10 for n in range(1, 11)))
 
 #: The edges of the bins, or how many bins of equal count.
-Bins: TypeAlias = int | Iterable[float] | None
-WeightKind: TypeAlias = Literal["frequency", "sampling"]
+type Bins = int | Iterable[float] | None
+type WeightKind = Literal["frequency", "sampling"]
 #: Takes an argument's name and value. It gives the value in a plain type that hashes, or raises.
-Rule: TypeAlias = Callable[[str, Any], Any]
+type Rule = Callable[[str, Any], Any]
 
 
 class Parameter(NamedTuple):
@@ -106,7 +106,7 @@ class Conventions(NamedTuple):
     tries: int = 1
 
     @classmethod
-    def of(cls, arguments: Mapping[str, Any]) -> "Conventions":
+    def of(cls, arguments: Mapping[str, Any]) -> Conventions:
         """From those of a function's arguments that bear on formulas."""
         zero_division = arguments.get("zero_division")
         if zero_division not in (None, 0, 1):

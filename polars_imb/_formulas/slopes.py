@@ -4,14 +4,12 @@ Each function tells how far its metric moves for a unit of weight added to the p
 step of one segment's curve, and to its negatives.
 """
 
-from typing import TypeAlias
-
 import polars as pl
 
 from polars_imb._formulas.steps import part_up_to, part_within_rows, size_of_top, top_part
 from polars_imb._formulas.views import Points
 
-Slopes: TypeAlias = tuple[pl.Expr, pl.Expr]
+type Slopes = tuple[pl.Expr, pl.Expr]
 
 _P = Points.of(pl.col)
 _TP, _FP = _P.tp, _P.fp

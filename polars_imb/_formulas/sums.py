@@ -4,14 +4,13 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
-from typing import Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Literal, NamedTuple
 
 import polars as pl
 
-Flags = TypeVar("Flags")
-Merge: TypeAlias = Literal["sum", "min", "max"]
-Quadrant: TypeAlias = Literal["tp", "fp", "fn", "tn"]
-Subset: TypeAlias = Literal[Quadrant, "positives", "negatives", "all"]
+type Merge = Literal["sum", "min", "max"]
+type Quadrant = Literal["tp", "fp", "fn", "tn"]
+type Subset = Literal[Quadrant, "positives", "negatives", "all"]
 
 QUADRANTS: tuple[Quadrant, ...] = ("tp", "fp", "fn", "tn")
 #: The quadrants that make up each subset of the rows.
@@ -77,7 +76,7 @@ class Sum:
             pl.Float64
         )
 
-    def term(self, subset: Subset) -> "Term":
+    def term(self, subset: Subset) -> Term:
         return Term(self, subset)
 
 
@@ -98,7 +97,7 @@ class Term(NamedTuple):
         return reduce(operator.add, (pl.col(self.sum.term(q).column) for q in SUBSETS[self.subset]))
 
     @property
-    def of_other_class(self) -> "Term":
+    def of_other_class(self) -> Term:
         """Of two classes, one's true positives are the other's true negatives, and so on."""
         return Term(self.sum, _OF_OTHER_CLASS[self.subset])
 
@@ -112,7 +111,7 @@ def terms_in(expr: pl.Expr) -> tuple[Term, ...]:
     return tuple(TERMS[name] for name in dict.fromkeys(expr.meta.root_names()) if name in TERMS)
 
 
-def is_in(subset: Subset, is_positive: Flags, is_flagged: Flags) -> Flags:
+def is_in[Flags](subset: Subset, is_positive: Flags, is_flagged: Flags) -> Flags:
     """Whether each row lies in a subset. It takes expressions or NumPy arrays."""
     positive, flagged = is_positive, is_flagged
     if subset == "all":

@@ -4,7 +4,6 @@ import operator
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import TypeAlias
 
 import polars as pl
 
@@ -73,7 +72,7 @@ class Quadrants:
         return defined
 
 
-OfClass: TypeAlias = Callable[[Quadrants], pl.Expr]
+type OfClass = Callable[[Quadrants], pl.Expr]
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +115,7 @@ class Points:
     previous_fp: pl.Expr
 
     @classmethod
-    def of(cls, get: Getter) -> "Points":
+    def of(cls, get: Getter) -> Points:
         return cls(*map(get, ("tp", "fp", "previous_tp", "previous_fp")))
 
     @property

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -10,13 +9,10 @@ import polars as pl
 from polars_imb._counts.packed_sort import Array
 from polars_imb._polars import collect
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 
 def ratio(top: Array, bottom: Array) -> Array:
     """0 where the bottom is."""
-    return top / np.where(bottom > 0, bottom, np.inf)
+    return top / np.where(bottom > 0, bottom, np.inf)  # type: ignore[no-any-return]
 
 
 def total(groups: Array, values: Array, size: int) -> Array:
@@ -44,7 +40,9 @@ def ends(groups: Array, values: Array, size: int) -> tuple[Array, Array]:
     return lowest(group, low, size), highest(group, high, size)
 
 
-def on_all_cores(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def on_all_cores[Item, Result](
+    work: Callable[[Item], Result], items: Sequence[Item]
+) -> list[Result]:
     def quietly(item: Item) -> Result:
         with np.errstate(all="ignore"):  # each thread has its own setting
             return work(item)

@@ -16,7 +16,7 @@ def _wallace(freedom: Array) -> Array:
 def student_quantile(z: float, freedom: Array) -> Array:
     """The value of Student's t that is as rare as a normal `z`."""
     t = np.sqrt(freedom * np.expm1((z / _wallace(freedom)) ** 2 / freedom))
-    return np.where(np.isinf(freedom), z, t)
+    return np.where(np.isinf(freedom), z, t)  # type: ignore[no-any-return]
 
 
 def normal_tail(z: Array) -> Array:

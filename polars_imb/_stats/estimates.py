@@ -38,13 +38,13 @@ class Estimates:
     by_cluster: pl.DataFrame | None = None
 
     @classmethod
-    def unknown(cls, models: int, segments: int, entries: int) -> "Estimates":
+    def unknown(cls, models: int, segments: int, entries: int) -> Estimates:
         def nans(*leading: int) -> Array:
             return np.full((*leading, segments, entries), np.nan)
 
         return cls(nans(models), nans(), nans(), nans(), nans(len(Noise._fields)), nans())
 
-    def of(self, segments: Array) -> "Estimates":
+    def of(self, segments: Array) -> Estimates:
         """Those of some segments."""
         arrays = {name: each for name, each in vars(self).items() if name != "by_cluster"}
         return Estimates(**{name: each[..., segments, :] for name, each in arrays.items()})

@@ -65,7 +65,7 @@ class Influence:
         if of != COUNT:  # it may be 0, or values of both signs may cancel in it
             size = np.maximum(size, _NUDGE * np.bincount(segment, size)[segment])
             size = np.where(size > 0, size, self._sums[COUNT])
-        return self._change_in_cells({of: _NUDGE * size}) / (_NUDGE * size)[:, None]  # type: ignore[no-any-return]
+        return self._change_in_cells({of: _NUDGE * size}) / (_NUDGE * size)[:, None]
 
     def bias(self) -> Array:
         """Half of each cell's variance times the metric's curvature, over about one row.

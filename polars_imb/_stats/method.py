@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from numbers import Integral
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import polars as pl
 
@@ -13,7 +13,7 @@ from polars_imb._formulas import curves
 from polars_imb._formulas.binomial import normal_quantile
 from polars_imb._formulas.metric import LABEL_KINDS, METRICS, SCORE_KINDS, Metric
 
-MethodName: TypeAlias = Literal["delong"]
+type MethodName = Literal["delong"]
 KINDS = LABEL_KINDS + SCORE_KINDS
 
 
@@ -26,7 +26,7 @@ class Method(NamedTuple):
     is_delong: bool
 
     @classmethod
-    def of(cls, arguments: Mapping[str, Any], selection: Selection) -> "Method":
+    def of(cls, arguments: Mapping[str, Any], selection: Selection) -> Method:
         level, seed, draws, method = (arguments[n] for n in ("level", "seed", "draws", "method"))
         if not (isinstance(seed, Integral) and int(seed) >= 0):
             raise ValueError(f"seed must be a whole number, 0 or more; got {seed!r}")

@@ -123,7 +123,7 @@ class Tables:
 
     def after(self, addition: Addition) -> Array:
         """The entries after each addition."""
-        size = max(1, _BATCH // self.sizes.max(initial=1))
+        size = max(1, _BATCH // int(self.sizes.max(initial=1)))
         values = np.full((len(addition.segment), len(self.selection.entries)), np.nan)
         for start in range(0, len(values), size):
             table = self._added(addition, np.arange(start, min(start + size, len(values))))

@@ -1,7 +1,6 @@
 """A feature's conditions, and the small whole numbers (codes) that stand for its values."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -90,4 +89,4 @@ class Feature:
 
 
 #: Some features, each with one of its conditions.
-Segment: TypeAlias = dict[Feature, int]
+type Segment = dict[Feature, int]

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from threading import Lock
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -32,14 +32,14 @@ MAX_HELD_BYTES = 2**26
 _CHUNK_ROWS = 2**17  # few enough to stay in the processor's cache
 
 #: Features whose conditions are tried together.
-Cross: TypeAlias = tuple[Feature, ...]
+type Cross = tuple[Feature, ...]
 #: The cells of a Tally, a profile for each feature, and how many rows are judged.
-Survey: TypeAlias = tuple[pl.DataFrame, list[Profile], int]
+type Survey = tuple[pl.DataFrame, list[Profile], int]
 #: Segments, by the number of their `group_by` segment (their group).
-Listed: TypeAlias = Mapping[int, Sequence[Segment]]
+type Listed = Mapping[int, Sequence[Segment]]
 
 
-def progress(title: str, total: int | None, unit: str = "row") -> "tqdm[Any]":
+def progress(title: str, total: int | None, unit: str = "row") -> tqdm[Any]:
     desc = f"weak segments: {title}"
     return tqdm(
         total=total, desc=desc, unit=unit, unit_scale=True, delay=2, disable=None, leave=False
@@ -92,16 +92,16 @@ class Chunk:
             is_in &= (codes >= span.start) & (codes < span.stop)
         return is_in
 
-    def groups(self) -> dict[int, "Chunk"]:
+    def groups(self) -> dict[int, Chunk]:
         if self.table["group"].max() == 0:
             return {0: self}
         parts = self.table.partition_by("group", as_dict=True)
         return {group: Chunk(table) for (group,), table in parts.items()}
 
-    def split(self) -> list["Chunk"]:
+    def split(self) -> list[Chunk]:
         return [Chunk(part.rechunk()) for part in self.table.iter_slices(_CHUNK_ROWS)]
 
-    def without(self, segments: Sequence[Segment]) -> "Chunk":
+    def without(self, segments: Sequence[Segment]) -> Chunk:
         is_in = np.logical_or.reduce([self.is_in(segment) for segment in segments])
         return Chunk(self.table.filter(pl.Series(~is_in)))
 

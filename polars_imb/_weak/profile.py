@@ -30,7 +30,7 @@ class Histogram(NamedTuple):
     blur: int
 
     @classmethod
-    def of(cls, numbers: Array, counts: Array | None, blur: int = 0) -> "Histogram":
+    def of(cls, numbers: Array, counts: Array | None, blur: int = 0) -> Histogram:
         if counts is None:
             numbers = np.sort(numbers)
         else:
@@ -64,7 +64,7 @@ class Profile:
     has_nan: bool
 
     @classmethod
-    def of(cls, source: Input, batch: pl.DataFrame, judged: pl.DataFrame) -> "Profile":
+    def of(cls, source: Input, batch: pl.DataFrame, judged: pl.DataFrame) -> Profile:
         """`judged` are the batch's rows that the metric is about, perhaps with a `frequency`."""
         has_nan = source.dtype.is_float() and batch.select(source.values)[:, 0].is_nan().any()
         is_weighted = "frequency" in judged.columns
@@ -84,7 +84,7 @@ class Profile:
         return cls(_summed(rows), Histogram.of(numbers.to_numpy(), counts), has_nan)
 
     @classmethod
-    def add(cls, parts: Sequence["Profile"]) -> "Profile":
+    def add(cls, parts: Sequence[Profile]) -> Profile:
         histogram = None
         if histograms := [part.histogram for part in parts if part.histogram]:
             lowest, counts, blurs = zip(*histograms, strict=True)

@@ -80,7 +80,7 @@ class Suspects:
     @classmethod
     def of(
         cls, cross: Cross, cells: Array, unseen: Array | None, share: float, alpha: float
-    ) -> "Suspects":
+    ) -> Suspects:
         """The cross has a `share` of the chance of a false alarm, which its segments split."""
         sums, totals = _by_segment(cross, cells, unseen)
         width = sums.shape[-1] // totals.shape[-1]
@@ -138,9 +138,9 @@ def _trials(
     order = order[log_p[order] <= math.log(alpha)]
 
     def trial(place: int) -> Trial:
-        (inside, totals, _), index = tests[cross[place]], which[place]
+        (inside, totals, _), index = tests[cross[place]], int(which[place])
         sums = inside[..., index], totals[..., groups[place]]
-        return Trial(suspects[cross[place]], index, *sums, log_p[place])
+        return Trial(suspects[int(cross[place])], index, *sums, log_p[place])
 
     found, starts = np.unique(groups[order], return_index=True)
     for group, places in zip(found, np.split(order, starts)[1:], strict=True):

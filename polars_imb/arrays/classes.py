@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache, reduce
-from typing import Any, TypeAlias
+from typing import Any
 
 import polars as pl
 from sklearn.exceptions import UndefinedMetricWarning
@@ -31,7 +31,7 @@ _UNDEFINED = {
 }
 
 
-Schema: TypeAlias = tuple[tuple[str, pl.DataType], ...]
+type Schema = tuple[tuple[str, pl.DataType], ...]
 
 
 # These two take longer to build than to run on a thousand rows.

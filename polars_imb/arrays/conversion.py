@@ -1,7 +1,7 @@
 """Lists and arrays of any library, as checked Polars columns."""
 
 import math
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from polars_imb._call.columns import is_number, is_text
 
 #: A list, or a NumPy, pandas, Arrow or Polars array.
-ArrayLike: TypeAlias = Any
+type ArrayLike = Any
 
 _MANY_STRINGS = 4096
 
@@ -55,7 +55,7 @@ def _to_series(values: ArrayLike, name: str, as_enum: bool = False) -> pl.Series
         values = values.tolist()
     try:
         return pl.Series(name, values)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         values = list(values)
     kinds = {isinstance(value, str) for value in values}
     if len(kinds) > 1:

@@ -23,7 +23,7 @@ def _text(names: list[str], rows: list[list[Any]], total: list[Any], digits: int
     def numbers(name: str, row: list[Any]) -> str:
         return line(name, [*(f"{value:.{digits}f}" for value in row[:-1]), str(row[-1])])
 
-    body = "".join(map(numbers, names, rows))
+    body = "".join(map(numbers, names, rows, strict=True))
     return "\n".join([line("", _HEADINGS), body, numbers(TOTAL, total)])
 
 

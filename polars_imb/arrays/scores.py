@@ -196,4 +196,5 @@ def macro_averaged_mean_absolute_error(
     0.25
     """
     table = ClassCounts(y_true, y_pred, sample_weight, ordered=_MACRO_MAE).table
-    return np.float64(collect(table.lazy().select_seq(_MACRO_MAE.expr), table.height).item())
+    error: float = collect(table.lazy().select_seq(_MACRO_MAE.expr), table.height).item()
+    return np.float64(error)

@@ -14,7 +14,7 @@ from uuid import UUID, uuid4
 import polars as pl
 
 from polars_imb._call.columns import Column, columns_read, to_expr
-from polars_imb._call.source import Part, Source
+from polars_imb._call.source import Source
 from polars_imb._extras import require
 from polars_imb._polars import read_through
 from polars_imb.dask.files import (
@@ -82,7 +82,7 @@ def _check_piece(reader: Reader, piece: Piece) -> None:
         read_through(_scan(reader, [piece]))
 
 
-def _run_share(
+def _run_share[Part](
     work: Callable[[pl.LazyFrame], Part],
     reader: Reader,
     where: list[pl.Expr],
@@ -110,16 +110,16 @@ class ReadAgainError(RuntimeError):
     """A worker was lost with a share that it kept. Read again, that may not be the same rows."""
 
 
-def _stamped(work: Callable[[Any], Part], share: Any) -> tuple[frozenset[UUID], Part]:
+def _stamped[Part](work: Callable[[Any], Part], share: Any) -> tuple[frozenset[UUID], Part]:
     """The result of one read, with a mark that no other read has."""
     return frozenset([uuid4()]), work(share)
 
 
-def _on_kept(work: Callable[[Any], Part], kept: tuple[Any, Any]) -> tuple[Any, Part]:
+def _on_kept[Part](work: Callable[[Any], Part], kept: tuple[Any, Any]) -> tuple[Any, Part]:
     return kept[0], work(kept[1])
 
 
-def _add_stamped(
+def _add_stamped[Part](
     add: Callable[[Sequence[Part]], Part], parts: Sequence[tuple[frozenset[UUID], Part]]
 ) -> tuple[frozenset[UUID], Part]:
     return frozenset().union(*(reads for reads, _ in parts)), add([part for _, part in parts])
@@ -171,7 +171,7 @@ class Shares:
         """The rows, as the frame functions take them."""
         return Source(self.empty, None, workers=self)
 
-    def _map(self, work: Callable[[Any], Part]) -> list[Any]:
+    def _map[Part](self, work: Callable[[Any], Part]) -> list[Any]:
         if self._kept is not None:
             return list(self._client.map(partial(_on_kept, work), self._kept, **_TASK))
         read = partial(_run_share, work, self._reader, self._where)
@@ -183,7 +183,9 @@ class Shares:
         kept._kept = self._map(work)
         return kept
 
-    def reduce(self, work: Callable[[Any], Part], add: Callable[[Sequence[Part]], Part]) -> Part:
+    def reduce[Part](
+        self, work: Callable[[Any], Part], add: Callable[[Sequence[Part]], Part]
+    ) -> Part:
         """Call `work` on each share, then `add(results)` in a tree, keeping their order.
 
         Both run on the workers, so they must pickle, and may run more than once.

@@ -2,14 +2,11 @@
 
 import inspect
 from collections.abc import Callable
-from typing import TypeVar
 
 import polars as pl
 
 from polars_imb._evaluation.expressions import of_labels, of_scores
 from polars_imb._formulas.metric import METRICS
-
-Function = TypeVar("Function", bound=Callable[..., pl.Expr])
 
 _PARAMETERS = {
     "y_true": "The true labels: a column name or an expression.",
@@ -47,7 +44,9 @@ Examples
 """
 
 
-def documented(*, example: float, **arguments: float) -> Callable[[Function], Function]:
+def documented[Function: Callable[..., pl.Expr]](
+    *, example: float, **arguments: float
+) -> Callable[[Function], Function]:
     """Spell out a function's `**options` for `help`, and add an example that gives this value."""
 
     def document(function: Function) -> Function:

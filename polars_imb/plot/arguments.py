@@ -18,7 +18,7 @@ from polars_imb.plot.layout import Chart
 Arguments = ParamSpec("Arguments")
 
 
-def with_arguments_of(
+def with_arguments_of[**Arguments](
     function: Callable[Arguments, Any],
 ) -> Callable[[Callable[..., Chart]], Callable[Arguments, Chart]]:
     """Give a chart the signature of `function`. It gets every argument by name, defaults too."""

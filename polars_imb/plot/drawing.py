@@ -4,8 +4,6 @@ Vega reads dots, brackets and quotes in a column's name as syntax. So the column
 of our own, and users' names and labels only ever appear as data or as titles.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

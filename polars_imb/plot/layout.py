@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -12,7 +12,7 @@ from polars_imb._evaluation.search import FIXED
 if TYPE_CHECKING:
     import altair as alt
 
-Chart: TypeAlias = "alt.LayerChart | alt.VConcatChart"
+type Chart = alt.LayerChart | alt.VConcatChart
 
 #: Altair refuses more rows than this, by default.
 MAX_ROWS = 5000

@@ -161,7 +161,7 @@ class _Needs(NamedTuple):
 
 def _select(metric: str | pl.Expr, options: dict[str, Any]) -> Selection:
     nothing = Selection.of({**options, "amount": "amount"}, {})
-    nothing = nothing.allowing(get_args(Kind), threshold=pl.Float64())
+    nothing = nothing.allowing(get_args(Kind.__value__), threshold=pl.Float64())
     return nothing.with_entry(_VALUE, _expression(metric), "metric")
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,9 +12,9 @@ from tqdm import tqdm
 
 from polars_imb.vdm.distance import add_up, feature_distance, feature_groups
 
-Floats: TypeAlias = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 #: For each feature and row, the row of its value in the feature's probabilities.
-Codes: TypeAlias = NDArray[np.integer[Any]]
+type Codes = NDArray[np.integer[Any]]
 
 WIDTH = 4096  # reference rows at a time
 _BLOCK = 65_536  # distances at a time

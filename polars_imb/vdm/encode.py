@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 from uuid import uuid4
 
 import polars as pl
@@ -14,7 +14,7 @@ from polars_imb.vdm.lookup import class_names
 from polars_imb.vdm.table import check_smoothing, count_values, counting
 from polars_imb.vdm.values import select_features, value_text
 
-Folder: TypeAlias = str | os.PathLike[str]
+type Folder = str | os.PathLike[str]
 
 #: Our own columns carry this, so that they cannot clash with the frame's.
 _PREFIX = "polars_imb:"

@@ -6,7 +6,7 @@ would reveal something of its class too.
 
 from collections.abc import Iterator
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from polars_imb._call.columns import Column
 
-Integers: TypeAlias = NDArray[np.integer[Any]]
+type Integers = NDArray[np.integer[Any]]
 
 #: With more folds, each is so small that its own classes show in what the others lack.
 MAX_FOLDS = 20

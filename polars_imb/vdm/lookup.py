@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, get_args
 
 import polars as pl
 
@@ -10,7 +10,7 @@ from polars_imb._call.columns import Input, is_number, is_text
 from polars_imb._call.faults import Fault, quote
 from polars_imb.vdm.values import continuous_message, value_text
 
-Unseen: TypeAlias = Literal["raise", "prior", "zero"]
+type Unseen = Literal["raise", "prior", "zero"]
 COLUMNS = ("feature", "value", "label", "count", "probability")
 
 
@@ -128,7 +128,7 @@ def read_table(
     table: pl.DataFrame | pl.LazyFrame, unseen: Unseen
 ) -> tuple[pl.DataFrame, Mapping[str, Lookup]]:
     """The table's rows, and a lookup for each of its features."""
-    if unseen not in get_args(Unseen):
+    if unseen not in get_args(Unseen.__value__):
         raise ValueError(f"unseen must be 'raise', 'prior' or 'zero'; got {unseen!r}")
     rows = _checked(table)
     # All features are checked and arranged at once, as each step costs more to plan than to run.

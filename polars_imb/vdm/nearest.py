@@ -50,7 +50,7 @@ class _Pairs:
     kinds: Codes
     distances: Floats
 
-    def take(self, index: Codes) -> "_Pairs":
+    def take(self, index: Codes) -> _Pairs:
         return _Pairs(self.owners[index], self.kinds[index], self.distances[index])
 
 
