@@ -8,6 +8,7 @@ import polars as pl
 from polars_imb._call.call import Call
 from polars_imb._call.columns import Column, Columns, Label
 from polars_imb._call.driver import finish
+from polars_imb._call.remembered import remembered
 from polars_imb._call.selection import Metrics, Selection
 from polars_imb._call.task import Average
 from polars_imb._call.thresholds import ThresholdLike
@@ -101,13 +102,17 @@ def call_and_method(
     columns: Sequence[str],
 ) -> tuple[Call, Method]:
     """For a function that takes the arguments of `intervals`, and gives these columns."""
-
-    def select(empty: Selection) -> Selection:
-        return with_bounds(empty.allowing(KINDS).with_metrics(arguments["metrics"], default))
-
-    reserves = ("metric", *columns)
-    call = Call.of(arguments, models, select, shows=["ignored"], reserves=reserves, at_once=True)
+    call = remembered(_call, {**arguments, "models": models, "default": default, "shown": columns})
     return call, Method.of(arguments, call.selection)
+
+
+def _call(arguments: Mapping[str, Any]) -> Call:
+    def select(empty: Selection) -> Selection:
+        selection = empty.allowing(KINDS).with_metrics(arguments["metrics"], arguments["default"])
+        return with_bounds(selection)
+
+    models, reserves = arguments["models"], ("metric", *arguments["shown"])
+    return Call.of(arguments, models, select, shows=["ignored"], reserves=reserves, at_once=True)
 
 
 def finished(call: Call, table: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
