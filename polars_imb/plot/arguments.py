@@ -1,11 +1,9 @@
 """A chart takes the arguments of the function whose table it draws."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Iterator
 from functools import wraps
-from typing import Any, ParamSpec
+from typing import Any
 
 import polars as pl
 
@@ -14,8 +12,6 @@ from polars_imb._call.source import Source
 from polars_imb._extras import require
 from polars_imb._formulas.metric import METRICS
 from polars_imb.plot.layout import Chart
-
-Arguments = ParamSpec("Arguments")
 
 
 def with_arguments_of[**Arguments](

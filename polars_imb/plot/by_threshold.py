@@ -1,7 +1,5 @@
 """The chart of metrics against the threshold."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

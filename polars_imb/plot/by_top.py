@@ -1,7 +1,5 @@
 """The chart of what the top rows hold."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import polars as pl

@@ -1,7 +1,5 @@
 """The chart of confusion counts."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import polars as pl

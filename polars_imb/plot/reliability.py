@@ -1,7 +1,5 @@
 """The chart of whether probabilities come true."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
